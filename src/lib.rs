@@ -1,0 +1,8 @@
+//! The inside of the `sandkeeper` program. Nothing here is a stable interface.
+//!
+//! ```text
+//! watch -> fleet -> plan -> controller -> API server      review -> server -> admission -> verdict
+//! ```
+#![doc(hidden)]
+
+pub mod kubernetes;
