@@ -5,4 +5,6 @@
 //! ```
 #![doc(hidden)]
 
+pub mod cli;
 pub mod kubernetes;
+pub mod metrics;
