@@ -6,5 +6,6 @@
 #![doc(hidden)]
 
 pub mod cli;
+pub mod dev;
 pub mod kubernetes;
 pub mod metrics;
