@@ -9,3 +9,4 @@ pub mod cli;
 pub mod dev;
 pub mod kubernetes;
 pub mod metrics;
+pub mod plan;

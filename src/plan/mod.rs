@@ -1,0 +1,3 @@
+//! Fleet and time in; writes, status and the next wake-up out.
+
+pub mod sandbox;

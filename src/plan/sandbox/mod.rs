@@ -1,0 +1,3 @@
+//! What a Sandbox needs next.
+
+pub mod inject;
