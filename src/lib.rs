@@ -5,8 +5,11 @@
 //! ```
 #![doc(hidden)]
 
+pub mod api;
 pub mod cli;
+pub mod client;
 pub mod dev;
+pub mod fleet;
 pub mod kubernetes;
 pub mod metrics;
 pub mod plan;
