@@ -8,8 +8,10 @@
 pub mod api;
 pub mod cli;
 pub mod client;
+pub mod controller;
 pub mod dev;
 pub mod fleet;
 pub mod kubernetes;
 pub mod metrics;
 pub mod plan;
+pub mod server;

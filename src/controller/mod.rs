@@ -1,0 +1,3 @@
+//! The queue, the leader Lease, Events, and carrying out plans.
+
+pub mod lease;
