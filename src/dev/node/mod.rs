@@ -24,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::images::{Fate, Images};
 use self::pod::{Metadata, Pod};
-use super::{Addresses, Api, ApiError, Change, ControlPlane, User};
+use super::{Addresses, Api, ApiError, Change};
 
 pub const NAME: &str = "simulated-node";
 
@@ -60,8 +60,7 @@ pub struct Node {
 }
 
 impl Node {
-    pub async fn start(plane: &ControlPlane, binding: Binding) -> Result<Self> {
-        let api = plane.api(User::Node).await?;
+    pub async fn start(api: Api, addresses: Arc<Addresses>, binding: Binding) -> Result<Self> {
         let node = json!({
             "metadata": {"name": NAME, "labels": HashMap::from(LABELS)},
             "status": {
@@ -76,7 +75,7 @@ impl Node {
         let simulation = Simulation {
             api,
             binding,
-            addresses: plane.addresses().clone(),
+            addresses,
             pods: HashMap::new(),
             images: HashMap::new(),
             queue: VecDeque::new(),

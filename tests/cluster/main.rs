@@ -1,0 +1,6 @@
+//! The real binary against a real kube-apiserver and etcd, with a module per topic.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod simulation;
