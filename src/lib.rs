@@ -14,4 +14,5 @@ pub mod fleet;
 pub mod kubernetes;
 pub mod metrics;
 pub mod plan;
+pub mod runtime;
 pub mod server;

@@ -8,10 +8,10 @@ mod tests;
 use serde_json::{Map, Value, json};
 
 use self::recipe::{Named, Recipe};
+use crate::api::runtime::AGENT_RUNTIME;
 use crate::kubernetes::StringMap;
 
 pub const CONFIG_MAP: &str = "sandbox-injection-config";
-const AGENT_RUNTIME: &str = "agent-runtime";
 const CSI: &str = "csi";
 const TRAFFIC_PROXY: &str = "traffic-proxy";
 
