@@ -171,8 +171,7 @@ impl Cluster {
     }
 
     pub async fn existing_namespace(&self, name: &str) -> Namespace {
-        let kubectl = Kubectl { program: self.plane.programs().kubectl.clone(), kubeconfig: self.kubeconfig() };
-        Namespace { name: name.to_owned(), api: self.api().await, kubectl, service_logs: self.service_logs.clone() }
+        Namespace::new(name, self.kubeconfig(), self.plane.programs().kubectl.clone(), self.service_logs.clone()).await
     }
 
     /// The administrator's.
@@ -243,8 +242,8 @@ impl Cluster {
 
 #[derive(Clone)]
 pub(super) struct Kubectl {
-    program: PathBuf,
-    kubeconfig: PathBuf,
+    pub program: PathBuf,
+    pub kubeconfig: PathBuf,
 }
 
 impl Kubectl {

@@ -17,6 +17,7 @@ mod namespace;
 mod objects;
 mod proxy;
 mod recorder;
+pub mod runtime;
 mod service;
 mod wait;
 

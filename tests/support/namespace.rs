@@ -17,11 +17,17 @@ pub struct Namespace {
     pub name: String,
     /// As the administrator, for anything that has no helper.
     pub api: Api,
-    pub(super) kubectl: Kubectl,
-    pub(super) service_logs: Arc<Mutex<Vec<PathBuf>>>,
+    kubectl: Kubectl,
+    service_logs: Arc<Mutex<Vec<PathBuf>>>,
 }
 
 impl Namespace {
+    /// Creates nothing in the cluster. A failure shows what `logs` say about the namespace.
+    pub async fn new(name: &str, kubeconfig: PathBuf, kubectl: PathBuf, logs: Arc<Mutex<Vec<PathBuf>>>) -> Self {
+        let api = Api::connect(&kubeconfig).await.unwrap();
+        Self { name: name.to_owned(), api, kubectl: Kubectl { program: kubectl, kubeconfig }, service_logs: logs }
+    }
+
     /// Another namespace of the same cluster, which must exist.
     pub fn sibling(&self, name: &str) -> Self {
         Self { name: name.to_owned(), ..self.clone() }

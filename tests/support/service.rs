@@ -53,7 +53,7 @@ pub struct Service {
 }
 
 impl Service {
-    pub(super) fn spawn(serve: &Serve, kubeconfig: &Path, addresses: &Addresses, log: &Path) -> Self {
+    pub fn spawn(serve: &Serve, kubeconfig: &Path, addresses: &Addresses, log: &Path) -> Self {
         let [webhook_port, probe_port, metrics_port] = [(); 3].map(|()| addresses.port().unwrap());
         let defaults = [
             format!("--webhook-bind-address=127.0.0.1:{webhook_port}"),

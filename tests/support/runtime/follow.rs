@@ -2,18 +2,15 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{WatchEvent, WatchParams};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
+use sandkeeper::dev::Change;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Authority, StandIn, State};
-
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::support::{Namespace, PATIENCE, POD};
 
 /// A new Pod, or a restart of a Pod's first container, gets a fresh stand-in with no token and no files.
 pub struct Runtimes {
@@ -37,20 +34,19 @@ struct Follower {
 }
 
 impl Runtimes {
-    pub fn follow(client: kube::Client, namespace: &str) -> Self {
-        Self::follow_with(client, namespace, None, |_, _| ())
+    pub fn follow(namespace: &Namespace) -> Self {
+        Self::follow_with(namespace, None, |_, _| ())
     }
 
     /// `prepare` sees each stand-in before its first call, to give it a token or a fault.
     pub fn follow_with(
-        client: kube::Client,
-        namespace: &str,
+        namespace: &Namespace,
         tls: Option<&Authority>,
         prepare: impl Fn(&Pod, &mut State) + Send + Sync + 'static,
     ) -> Self {
         let (sender, runs) = watch::channel(Vec::new());
         let follower = Follower { runs: sender, tls: tls.cloned(), prepare: Box::new(prepare) };
-        Self { runs, _task: AbortOnDropHandle::new(tokio::spawn(follower.run(Api::namespaced(client, namespace)))) }
+        Self { runs, _task: AbortOnDropHandle::new(tokio::spawn(follower.run(namespace.clone()))) }
     }
 
     /// Every stand-in that Pods of this name have had, oldest first.
@@ -69,19 +65,14 @@ impl Runtimes {
 }
 
 impl Follower {
-    async fn run(self, pods: Api<Pod>) {
+    async fn run(self, namespace: Namespace) {
+        let mut pods = namespace.api.follow::<Pod>(&POD.path(&namespace.name));
         loop {
-            if let Ok(events) = pods.watch(&WatchParams::default(), "0").await {
-                let mut events = std::pin::pin!(events);
-                while let Some(Ok(event)) = events.next().await {
-                    match event {
-                        WatchEvent::Added(pod) | WatchEvent::Modified(pod) => self.serve(&pod).await,
-                        WatchEvent::Deleted(pod) => self.stop(|run| Some(&run.uid) == pod.metadata.uid.as_ref()).await,
-                        WatchEvent::Bookmark(_) | WatchEvent::Error(_) => {}
-                    }
-                }
+            match pods.next().await {
+                Change::Applied(pod) => self.serve(&pod).await,
+                Change::Deleted(pod) => self.stop(|run| Some(&run.uid) == pod.metadata.uid.as_ref()).await,
+                Change::Listed => {}
             }
-            tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
 

@@ -1,0 +1,8 @@
+//! The real binary against a real kubelet and containerd. Start these with `tests/node/run`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod harness;
+
+mod hook_transports;
