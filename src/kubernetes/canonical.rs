@@ -114,3 +114,48 @@ fn write_html_safe(out: &mut String, c: char) {
         _ => out.push(c),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_template_is_written_in_the_order_and_spelling_of_go() {
+        let template = json!({
+            "future": 1,
+            "metadata": {"labels": {"b": "<\n\u{1}", "a": null}, "annotations": {}, "creationTimestamp": null},
+            "spec": {
+                "terminationGracePeriodSeconds": 0.0,
+                "hostNetwork": false,
+                "securityContext": {},
+                "containers": [{"resources": {"limits": {"cpu": 0.5}}, "args": [], "startupProbe": {"grpc": {}}}],
+            },
+        });
+        let expected = concat!(
+            r#"{"metadata":{"labels":{"a":"","b":"\u003c\n\u0001"}},"spec":{"containers":[{"name":"","#,
+            r#""resources":{"limits":{"cpu":"500m"}},"startupProbe":{"grpc":{"port":0,"service":null}}}],"#,
+            r#""terminationGracePeriodSeconds":0,"securityContext":{}}}"#,
+        );
+        assert_eq!(canonical_json(Root::PodTemplate, &template).unwrap(), expected);
+        assert_eq!(canonical_json(Root::PodSpec, &Value::Null).unwrap(), r#"{"containers":null}"#);
+    }
+
+    #[test]
+    fn times_are_written_in_whole_seconds_of_utc() {
+        let metadata =
+            json!({"creationTimestamp": "0001-01-01T00:00:00Z", "deletionTimestamp": "2030-01-01T02:00:00.9+02:00"});
+        let written = canonical_json(Root::ObjectMeta, &metadata).unwrap();
+        assert_eq!(written, r#"{"deletionTimestamp":"2030-01-01T00:00:00Z"}"#);
+    }
+
+    #[test]
+    fn a_wrong_type_is_named_by_its_path_and_not_by_its_value() {
+        let spec = json!({"containers": [{"env": [{"name": "PIN", "value": 4711}]}]});
+        assert_eq!(
+            canonical_json(Root::PodSpec, &spec).unwrap_err().to_string(),
+            "containers[0].env[0].value: Invalid value: must be a string, not a number; put it in quotes"
+        );
+    }
+}

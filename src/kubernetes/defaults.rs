@@ -121,3 +121,56 @@ fn round_to_milli(value: &mut Value) {
         *value = quantity.rounded_to_milli().to_string().into();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_fill_what_is_absent_or_zero_and_respell_nothing() {
+        let mut template = json!({"spec": {
+            "terminationGracePeriodSeconds": 0,
+            "restartPolicy": "",
+            "containers": [{
+                "image": "app",
+                "ports": [{"containerPort": 80}],
+                "resources": {"requests": {"cpu": "1500u", "memory": "1024Mi"}},
+                "readinessProbe": {"httpGet": {"port": 80}, "timeoutSeconds": 0, "periodSeconds": 2},
+            }],
+            "volumes": [
+                {"name": "bare"},
+                {"name": "newer", "futureSource": {}},
+                {"name": "host", "hostPath": {"path": "/"}},
+                {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]}},
+            ],
+        }});
+        default_pod_template(&mut template);
+        let token = json!({"serviceAccountToken": {"path": "t", "expirationSeconds": 3600}});
+        let expected = json!({"spec": {
+            "terminationGracePeriodSeconds": 0,
+            "restartPolicy": "Always",
+            "dnsPolicy": "ClusterFirst",
+            "schedulerName": "default-scheduler",
+            "securityContext": {},
+            "containers": [{
+                "image": "app",
+                "imagePullPolicy": "Always",
+                "terminationMessagePath": "/dev/termination-log",
+                "terminationMessagePolicy": "File",
+                "ports": [{"containerPort": 80, "protocol": "TCP"}],
+                "resources": {"requests": {"cpu": "2m", "memory": "1024Mi"}},
+                "readinessProbe": {
+                    "httpGet": {"port": 80, "path": "/", "scheme": "HTTP"},
+                    "timeoutSeconds": 1, "periodSeconds": 2, "successThreshold": 1, "failureThreshold": 3,
+                },
+            }],
+            "volumes": [
+                {"name": "bare", "emptyDir": {}},
+                {"name": "newer", "futureSource": {}},
+                {"name": "host", "hostPath": {"path": "/", "type": ""}},
+                {"name": "token", "projected": {"defaultMode": 420, "sources": [token]}},
+            ],
+        }});
+        assert_eq!(template, expected);
+    }
+}

@@ -233,3 +233,35 @@ pub(super) fn check_directives(record: Option<Record>, patch: &Object, path: &Pa
     }
     Ok(())
 }
+
+/// The rules that `kubectl patch` shares are held against it in `tests/merge.rs`.
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn null_containers_in_a_patch_change_nothing() {
+        let original = json!({"spec": {"containers": [{"name": "a"}]}});
+        let patch = json!({"metadata": {"labels": {"x": "1"}}, "spec": {"containers": null}});
+        let expected = json!({"metadata": {"labels": {"x": "1"}}, "spec": {"containers": [{"name": "a"}]}});
+        assert_eq!(strategic_merge(&original, &patch), Ok(expected));
+    }
+
+    #[test]
+    fn unknown_fields_pass_through() {
+        let original = json!({"spec": {"future": {"a": [1], "b": 1}, "containers": [{"name": "a", "future": true}]}});
+        let patch = json!({"spec": {"future": {"b": 2}, "containers": [{"name": "a", "image": "new"}]}});
+        let container = json!({"name": "a", "future": true, "image": "new"});
+        let expected = json!({"spec": {"future": {"a": [1], "b": 2}, "containers": [container]}});
+        assert_eq!(strategic_merge(&original, &patch), Ok(expected));
+    }
+
+    #[test]
+    fn resources_can_be_replaced_in_a_container_that_spells_none() {
+        let template = |resources| json!({"spec": {"containers": [{"name": "a", "resources": resources}]}});
+        let patch = template(json!({"$patch": "replace", "limits": {"cpu": 1}}));
+        assert_eq!(strategic_merge(&template(Value::Null), &patch), Ok(template(json!({"limits": {"cpu": 1}}))));
+    }
+}

@@ -14,6 +14,8 @@ mod quantity;
 mod selector;
 mod shape;
 mod string_map;
+#[cfg(test)]
+pub(crate) mod testing;
 
 pub use canonical::canonical_json;
 pub use defaults::{default_pod_template, default_volume_claim, fill};

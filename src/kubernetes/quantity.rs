@@ -236,3 +236,52 @@ impl<'de> Deserialize<'de> for Quantity {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn quantities_are_written_back_as_kubernetes_writes_them() {
+        let table = [
+            (json!(1), "1"),
+            (json!(0.5), "500m"),
+            (json!(1000.0), "1k"),
+            (json!(" 1000m "), "1"),
+            (json!("-0"), "0"),
+            (json!("0.0001"), "100u"),
+            (json!("0.0000000001"), "1n"),
+            (json!("1024Mi"), "1Gi"),
+            (json!("1.5Gi"), "1536Mi"),
+            (json!("0.1Gi"), "107374182400m"),
+            (json!("0.5Ki"), "512"),
+            (json!("100Ei"), "9223372036854775807"),
+            (json!("12e6"), "12e6"),
+            (json!("1.5e3"), "1500"),
+            (json!("1e-2"), "10e-3"),
+            (json!("1.500"), "1.500"),
+            (json!("+1"), "+1"),
+        ];
+        for (sent, written) in table {
+            assert_eq!(Quantity::respell(&sent).as_deref(), Ok(written), "{sent}");
+        }
+    }
+
+    #[test]
+    fn quantities_compare_by_value() {
+        let quantity = |text: &str| text.parse::<Quantity>().unwrap();
+        assert_eq!(quantity("1Gi"), quantity("1073741824"));
+        assert!(quantity("1G") < quantity("1Gi") && quantity("-1") < quantity("1n"));
+        assert_eq!(quantity("1500u").rounded_to_milli().to_string(), "2m");
+    }
+
+    #[test]
+    fn what_is_no_quantity_is_refused() {
+        for text in ["", "1GB", "1 Gi", "1gi", "1K", "1.2.3", "1e", "1e1.5", "--1", "one"] {
+            assert_eq!(text.parse::<Quantity>(), Err(QuantityError::Malformed), "{text}");
+        }
+        assert_eq!("1e2000000000".parse::<Quantity>(), Err(QuantityError::TooLarge));
+    }
+}

@@ -104,7 +104,7 @@ impl Walk {
             (Holds::List(item), Value::Array(items)) => {
                 for (index, value) in items.iter().enumerate() {
                     let path = path.index(index);
-                    if self.is_patch && value.is_object() {
+                    if self.is_patch && (value.is_object() || value.is_null()) {
                         self.found.errors.extend(merge::check_item(field.merge, value, &path).err());
                     }
                     self.item(item, value, &path);

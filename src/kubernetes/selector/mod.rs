@@ -256,3 +256,6 @@ impl fmt::Display for Selector {
         f.write_str(&terms.collect::<Vec<_>>().join(","))
     }
 }
+
+#[cfg(test)]
+mod tests;
