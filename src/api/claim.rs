@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::crd::{at_least_a_second, immutable, keyed_by};
 use super::runtime::Mount;
 use super::{Conditions, HasConditions, Kind, Object, RuntimeRef, Spec, Time, is_default};
 use crate::kubernetes::{Quantity, StringMap};
@@ -11,18 +13,22 @@ use crate::kubernetes::{Quantity, StringMap};
 pub type SandboxClaim = Object<SandboxClaimSpec>;
 
 /// Which Sandboxes to take, and how to prepare them.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["templateName"]))]
 pub struct SandboxClaimSpec {
     /// The name of the SandboxSet to take from.
     pub template_name: Box<str>,
     /// How many Sandboxes to take.
+    #[schemars(range(min = 1), transform = immutable("replicas"))]
     pub replicas: i32,
     /// How long to try. The claim then completes with what it has.
+    #[schemars(transform = at_least_a_second("claimTimeout"))]
     pub claim_timeout: Box<str>,
     /// How long to keep the completed claim; negative keeps it for ever. Its Sandboxes stay either way.
     pub ttl_after_completed: Box<str>,
     /// How long to wait for a Sandbox that was created or changed for this claim.
+    #[schemars(transform = at_least_a_second("waitReadyTimeout"))]
     pub wait_ready_timeout: Box<str>,
     /// Whether to create a Sandbox when the pool has none.
     pub create_on_no_stock: bool,
@@ -33,12 +39,15 @@ pub struct SandboxClaimSpec {
     pub shutdown_time: Option<Time>,
     /// Added to each Sandbox and its Pod.
     #[serde(skip_serializing_if = "StringMap::is_empty")]
+    #[schemars(extend("x-kubernetes-map-type" = "granular"))]
     pub labels: StringMap,
     /// Added to each Sandbox and its Pod.
     #[serde(skip_serializing_if = "StringMap::is_empty")]
+    #[schemars(extend("x-kubernetes-map-type" = "granular"))]
     pub annotations: StringMap,
     /// Sent to the agent runtime. They never enter the Pod's spec.
     #[serde(skip_serializing_if = "StringMap::is_empty")]
+    #[schemars(extend("x-kubernetes-map-type" = "granular"))]
     pub env_vars: StringMap,
     /// Whether to leave the agent runtime uninitialised.
     pub skip_init_runtime: bool,
@@ -46,6 +55,7 @@ pub struct SandboxClaimSpec {
     pub inplace_update: Option<Box<InplaceUpdate>>,
     /// CSI volumes for the agent runtime to mount.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = keyed_by("mountPath"))]
     pub dynamic_volumes_mount: Vec<Mount>,
     /// Accepted, with no effect.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -79,7 +89,7 @@ impl Spec for SandboxClaimSpec {
     type Status = SandboxClaimStatus;
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct InplaceUpdate {
     /// The image to run instead.
@@ -89,7 +99,7 @@ pub struct InplaceUpdate {
     pub resources: Option<Resize>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Resize {
     /// New requests.
@@ -105,7 +115,7 @@ open_enum! {
 }
 
 /// How far a claim has come.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SandboxClaimStatus {
     /// The generation that this status describes.
@@ -117,6 +127,7 @@ pub struct SandboxClaimStatus {
     #[serde(skip_serializing_if = "is_default")]
     pub message: Box<str>,
     /// How many Sandboxes are taken and prepared.
+    #[schemars(skip_serializing_if = "is_default")]
     pub claimed_replicas: i32,
     /// When claimTimeout began to run.
     pub claim_start_time: Option<Time>,

@@ -8,6 +8,7 @@ mod macros;
 
 mod claim;
 mod condition;
+pub mod crd;
 mod json;
 pub mod keys;
 mod meta;

@@ -1,5 +1,6 @@
 //! SandboxUpdateOps, "op" for short: one change to the templates of many Sandboxes.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Conditions, HasConditions, Kind, Lifecycle, Object, RawJson, Replacement, Spec, is_default};
@@ -8,8 +9,9 @@ use crate::kubernetes::{IntOrPercent, LabelSelector};
 pub type Op = Object<OpSpec>;
 
 /// Which Sandboxes to change, how, and how many at a time.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["selector"]))]
 pub struct OpSpec {
     /// Selects Sandboxes in this namespace. Immutable.
     pub selector: Option<LabelSelector>,
@@ -33,7 +35,7 @@ impl Spec for OpSpec {
     type Status = OpStatus;
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OpStrategy {
     /// Recreate, the default, or CheckpointRestore.
@@ -42,15 +44,16 @@ pub struct OpStrategy {
     pub max_unavailable: Option<IntOrPercent>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct StateFilter {
     /// Running alone by default.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub states: Vec<StartState>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum StartState {
     Running,
     Paused,
@@ -61,8 +64,9 @@ open_enum! {
 }
 
 /// How far an op has come.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["failedReplicas", "replicas", "updatedReplicas", "updatingReplicas"]))]
 pub struct OpStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "is_default")]

@@ -1,5 +1,6 @@
 //! Sandbox: one Pod that holds somebody's work.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Conditions, HasConditions, Kind, Object, RawJson, Revision, Spec, Template, Time, Uid, is_default};
@@ -8,7 +9,7 @@ use crate::kubernetes::StringMap;
 pub type Sandbox = Object<SandboxSpec>;
 
 /// What a Sandbox runs, and when it pauses and ends.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SandboxSpec {
     /// The Pod to run. Wins over templateRef.
@@ -48,7 +49,7 @@ impl Spec for SandboxSpec {
 }
 
 /// Names a SandboxTemplate. The order of these fields is part of a revision.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TemplateRef {
     /// The name of the SandboxTemplate.
@@ -61,14 +62,14 @@ pub struct TemplateRef {
     pub api_version: Option<Box<str>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct RuntimeRef {
     /// A key of the injection ConfigMap, such as agent-runtime.
     pub name: Box<str>,
 }
 
 /// How to pause. The order of these fields is part of a revision.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PauseStrategy {
     /// Stop or Hibernate.
@@ -79,13 +80,13 @@ pub struct PauseStrategy {
     pub hibernate_strategy: Option<HibernateStrategy>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum PauseType {
     Stop,
     Hibernate,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct HibernateStrategy {
     /// The way to hibernate.
@@ -93,21 +94,21 @@ pub struct HibernateStrategy {
     pub r#type: Box<str>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct UpgradePolicy {
     /// Recreate replaces the Pod. CheckpointRestore takes a Checkpoint of it first.
     pub r#type: Option<Replacement>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Replacement {
     #[default]
     Recreate,
     CheckpointRestore,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Lifecycle {
     /// Runs in the old Pod, which is kept unless this succeeds.
@@ -116,16 +117,17 @@ pub struct Lifecycle {
     pub post_upgrade: Option<Hook>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Hook {
     /// What to run.
     pub exec: Option<Exec>,
     /// How long the command may run.
+    #[schemars(extend("default" = 60))]
     pub timeout_seconds: Option<i32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Exec {
     /// The program and its arguments. No shell is involved.
@@ -138,7 +140,7 @@ open_enum! {
 }
 
 /// What the controller last saw of a Sandbox.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SandboxStatus {
     /// The generation that this status describes.
@@ -174,7 +176,7 @@ impl HasConditions for SandboxStatus {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodInfo {
     /// The Pod's node.
@@ -187,7 +189,9 @@ pub struct PodInfo {
     #[serde(rename = "podUID")]
     pub pod_uid: Option<Uid>,
     /// Never written.
+    #[schemars(extend("x-kubernetes-map-type" = "granular"))]
     pub labels: Option<Box<StringMap>>,
     /// Never written.
+    #[schemars(extend("x-kubernetes-map-type" = "granular"))]
     pub annotations: Option<Box<StringMap>>,
 }

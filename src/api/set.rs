@@ -1,5 +1,6 @@
 //! SandboxSet, a warm pool, and SandboxTemplate, what one is made from.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -12,8 +13,9 @@ pub type SandboxSet = Object<SandboxSetSpec>;
 pub type SandboxTemplate = Object<SandboxTemplateSpec>;
 
 /// A pool of Sandboxes that run before anybody asks for one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["replicas"]))]
 pub struct SandboxSetSpec {
     /// How many unclaimed Sandboxes to keep.
     pub replicas: i32,
@@ -48,7 +50,7 @@ impl Spec for SandboxSetSpec {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Budget {
     /// A number, or a percentage of replicas that is rounded up.
@@ -56,8 +58,9 @@ pub struct Budget {
 }
 
 /// The stock of a pool.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["availableReplicas", "replicas"]))]
 pub struct SandboxSetStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "is_default")]
@@ -91,7 +94,7 @@ impl HasConditions for SandboxSetStatus {
 }
 
 /// A Pod template that pools and Sandboxes can refer to by name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SandboxTemplateSpec {
     /// The Pod to run. The only field that a reference reads.

@@ -1,5 +1,6 @@
 //! The command line: a file per command, with wiring and printing only.
 
+mod crds;
 pub mod serve;
 
 use std::ffi::OsString;
@@ -15,12 +16,15 @@ use clap::Parser;
 enum Command {
     /// Run the admission webhook and the controllers
     Serve(Box<serve::Args>),
+    /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
+    Crds(crds::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(*args),
+            Self::Crds(args) => crds::run(args),
         }
     }
 }
