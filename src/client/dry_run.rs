@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -20,8 +19,6 @@ const REMEMBERED: usize = 1024;
 pub(super) struct DryRuns {
     hasher: RandomState,
     verdicts: Mutex<HashMap<u64, Arc<[String]>>>,
-    /// Only keeps the log quiet. The right may be granted later, or in some namespaces alone.
-    reported: AtomicBool,
 }
 
 impl Cluster {
@@ -48,22 +45,15 @@ impl Cluster {
             return Some(verdict.clone());
         }
         let request = Request::create(Kind::PodTemplate, namespace, body).dry_run();
-        let verdict: Arc<[String]> = match tokio::time::timeout(DEADLINE, self.send(request, Priority::InUse))
-            .await
-            .ok()?
-        {
-            Ok(_) => Arc::default(),
-            // Causes outside the template come from somebody's policy on PodTemplates, which says nothing about Pods.
-            Err(ApiError::Refused { code: 422, causes, .. }) => {
-                causes.iter().filter_map(|cause| cause.strip_prefix("template.")).map(str::to_owned).collect()
-            }
-            Err(error) => {
-                if error.code() == Some(403) && !state.reported.swap(true, Ordering::Relaxed) {
-                    tracing::warn!(%error, "no right to create podtemplates: Pod templates get our own checks alone");
+        let verdict: Arc<[String]> =
+            match tokio::time::timeout(DEADLINE, self.send(request, Priority::InUse)).await.ok()? {
+                Ok(_) => Arc::default(),
+                // Causes outside the template come from somebody's policy on PodTemplates, which says nothing about Pods.
+                Err(ApiError::Refused { code: 422, causes, .. }) => {
+                    causes.iter().filter_map(|cause| cause.strip_prefix("template.")).map(str::to_owned).collect()
                 }
-                return None;
-            }
-        };
+                Err(_) => return None,
+            };
         let mut verdicts = lock(&state.verdicts);
         if verdicts.len() >= REMEMBERED {
             verdicts.clear();

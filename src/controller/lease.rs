@@ -3,7 +3,7 @@
 //! Every write carries the `resourceVersion` that it was decided on. Wall clocks are written and never read: a Lease
 //! runs out when it has not changed for its duration on our own monotonic clock.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -12,6 +12,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{Api, PostParams};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
+
+use crate::client::lock;
 
 pub const LEASE_NAME: &str = "f57b9a68.kruise.io";
 
@@ -53,7 +55,7 @@ impl Leadership {
     }
 
     fn deadline(&self) -> Option<MutexGuard<'_, Instant>> {
-        self.deadline.as_ref().map(|deadline| deadline.lock().unwrap_or_else(PoisonError::into_inner))
+        self.deadline.as_deref().map(lock)
     }
 }
 

@@ -2,16 +2,21 @@
 //!
 //! Series that OpenKruise's controller has keep its names. Ours start with `sandkeeper_`.
 
+mod changes;
 mod controller;
+mod objects;
 mod registry;
 mod webhook;
 
-use std::time::Duration;
+use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
 
-use prometheus::{Histogram, IntCounter, IntCounterVec, IntGaugeVec};
-
+use crate::api::Time;
+use crate::fleet::Item;
+use changes::Changes;
+pub use changes::MOST_NAMESPACES;
 pub use controller::{Controller, ControllerMetrics, PassResult};
-use registry::{Registry, buckets};
+pub use objects::{MAX_LABEL_VALUE, ShownLabels, Snapshot};
+use registry::Registry;
 pub use webhook::WebhookMetrics;
 
 /// Why a watch had to be opened again.
@@ -22,14 +27,6 @@ pub enum WatchRestart {
     /// The connection stayed open and silent past its deadline.
     Stalled,
     Failed,
-}
-
-/// What became of an upgraded Sandbox's recovery window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WindowEvent {
-    Entered,
-    Recovered,
-    Expired,
 }
 
 /// Why a listener dropped a connection.
@@ -47,9 +44,7 @@ pub struct Metrics {
     api_requests: IntCounterVec,
     watch_restarts: IntCounterVec,
     events_dropped: IntCounter,
-    op_waits: Histogram,
-    /// In the order of [`WindowEvent`].
-    windows: [IntCounter; 3],
+    changes: Changes,
     lock_conflicts: IntCounter,
     leading: IntGaugeVec,
     certificate_expiry: IntGaugeVec,
@@ -70,13 +65,6 @@ impl Metrics {
         r.gauges("sandkeeper_build_info", "The running version.", &["version"])
             .with_label_values(&[env!("CARGO_PKG_VERSION")])
             .set(1);
-        let windows = r.counters(
-            "sandkeeper_recovery_windows_total",
-            "Recovery windows by event: entered, recovered or expired.",
-            &["event"],
-        );
-        let op_waits =
-            r.histograms("sandkeeper_op_queued_seconds", "Time that an op waited its turn.", &[], buckets(1.0, 4.0, 9));
         Self {
             controllers: ControllerMetrics::register(&r),
             webhook: WebhookMetrics::register(&r),
@@ -87,8 +75,7 @@ impl Metrics {
                 &["resource", "cause"],
             ),
             events_dropped: r.counter("sandkeeper_events_dropped_total", "Events dropped from a full queue."),
-            op_waits: op_waits.with_label_values::<&str>(&[]),
-            windows: ["entered", "recovered", "expired"].map(|event| windows.with_label_values(&[event])),
+            changes: Changes::register(&r),
             lock_conflicts: r.counter("sandkeeper_lock_conflicts_total", "Upgrade locks lost to another writer."),
             leading: r.gauges(
                 "leader_election_master_status",
@@ -141,12 +128,9 @@ impl Metrics {
         self.events_dropped.inc();
     }
 
-    pub fn op_waited(&self, queued: Duration) {
-        self.op_waits.observe(queued.as_secs_f64());
-    }
-
-    pub fn recovery_window(&self, event: WindowEvent) {
-        self.windows[event as usize].inc();
+    /// Takes in a write of ours that succeeded: `old` is `None` for a create, and `new` for a delete.
+    pub fn written(&self, old: Option<&Item>, new: Option<&Item>, now: Time) {
+        self.changes.written(old, new, now);
     }
 
     pub fn lock_conflict(&self) {
@@ -173,6 +157,12 @@ impl Metrics {
         self.refusals.with_label_values(&[listener, cause]).inc();
     }
 
+    /// Every series, in pieces that are made as they are asked for.
+    pub fn scrape(&self, fleet: Snapshot, shown: ShownLabels) -> impl Iterator<Item = String> + Send + use<> {
+        self.changes.keep_pools(|pool| fleet.sets.binary_search_by(|set| set.key().cmp(pool)).is_ok());
+        std::iter::once(self.render()).chain(fleet.text(shown))
+    }
+
     /// The kept series in Prometheus' text format.
     pub fn render(&self) -> String {
         self.controllers.iter().for_each(ControllerMetrics::refresh);
@@ -182,7 +172,26 @@ impl Metrics {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use serde_json::{Value, json};
+
     use super::*;
+    use crate::api::Kind;
+
+    /// `object`, named `team/a` and created at second 10 unless it says otherwise.
+    pub(super) fn item(kind: Kind, object: Value) -> Item {
+        let metadata =
+            json!({"name": "a", "namespace": "team", "uid": "1", "creationTimestamp": Time::from_seconds(10)});
+        let mut whole = json!({"metadata": metadata});
+        json_patch::merge(&mut whole, &object);
+        Item::decode(kind, &whole.to_string()).unwrap().unwrap()
+    }
+
+    pub(super) fn condition(r#type: &str, holds: bool, reason: &str, second: i64) -> Value {
+        let status = if holds { "True" } else { "False" };
+        json!({"type": r#type, "status": status, "reason": reason, "message": "", "lastTransitionTime": Time::from_seconds(second)})
+    }
 
     #[track_caller]
     pub(super) fn assert_has(text: &str, line: &str) {

@@ -21,6 +21,11 @@ pub struct CallError {
 }
 
 impl CallError {
+    /// Whether the API server answered, and will answer the same again.
+    pub fn is_final(&self) -> bool {
+        matches!(self.code, Some(403 | 404))
+    }
+
     /// Another replica wrote first; reading again settles it.
     pub fn is_lost_race(&self) -> bool {
         self.code == Some(409)

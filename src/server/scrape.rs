@@ -1,7 +1,8 @@
 //! `/metrics`, open or for callers that the API server vouches for.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -18,6 +19,8 @@ use kube::api::{Api, PostParams};
 use tokio::sync::Semaphore;
 
 use super::api::{CallError, call};
+use crate::client::{Cluster, lock};
+use crate::metrics::{ShownLabels, Snapshot};
 
 const PATH: &str = "/metrics";
 /// How long a caller stays admitted without a new review, and so how late a revoked right takes effect.
@@ -26,11 +29,18 @@ const MOST_REMEMBERED: usize = 64;
 /// Strangers who try tokens must not turn into load on the API server.
 const REVIEWS_AT_ONCE: usize = 2;
 
-/// Serves what `render` writes. With a `reviewer`, only to callers who may `get` the path `/metrics`.
-pub fn routes(render: impl Fn() -> Body + Clone + Send + Sync + 'static, reviewer: Option<kube::Client>) -> Router {
-    let text = move || async move { ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], render()) };
-    let routes = Router::new().route(PATH, get(text));
-    let Some(client) = reviewer else { return routes };
+/// When `secure`, serves only callers who may `get` the path `/metrics`.
+pub fn routes(cluster: Cluster, shown: ShownLabels, secure: bool) -> Router {
+    let client = cluster.client().clone();
+    let scrape = move || async move {
+        let pieces = cluster.metrics().scrape(cluster.read(Snapshot::of), shown);
+        let body = Body::from_stream(futures::stream::iter(pieces.map(Ok::<_, Infallible>)));
+        ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], body)
+    };
+    let routes = Router::new().route(PATH, get(scrape));
+    if !secure {
+        return routes;
+    }
     let guard = Guard { client, admitted: Mutex::default(), reviews: Semaphore::new(REVIEWS_AT_ONCE) };
     routes.route_layer(middleware::from_fn_with_state(Arc::new(guard), check))
 }
@@ -89,7 +99,7 @@ impl Guard {
     }
 
     fn admitted(&self) -> MutexGuard<'_, HashMap<Vec<u8>, Instant>> {
-        let mut admitted = self.admitted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut admitted = lock(&self.admitted);
         admitted.retain(|_, since| since.elapsed() < REMEMBERED_FOR);
         admitted
     }

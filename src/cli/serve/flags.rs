@@ -10,6 +10,9 @@ use super::gates::Gates;
 use super::inherited::{Inherited, switch};
 use super::logging::{self, LogFormat};
 use super::values::{self, Bind, List, WebhookUrl};
+use crate::api::upgrade::{parse_progress_deadline, parse_recovery_window};
+use crate::metrics::ShownLabels;
+use crate::runtime::HookTransport;
 
 #[derive(Clone, Debug, clap::Parser)]
 #[command(args_override_self = true, mut_args = go_booleans)]
@@ -104,17 +107,17 @@ pub struct MetricsFlags {
     pub metrics_cert_key: String,
     /// The Sandbox labels that the series sandbox_labels shows
     #[arg(long, value_name = "KEYS", value_parser = values::label_keys)]
-    pub metric_labels_allowlist: Option<List>,
+    pub metric_labels_allowlist: Option<ShownLabels>,
 }
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Controllers")]
 pub struct ControllerFlags {
     /// How long an op lets an upgraded Sandbox recover before counting it as failed; 0 counts it at once
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = values::duration, allow_hyphen_values = true)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_recovery_window, allow_hyphen_values = true)]
     pub ops_recovery_window: SignedDuration,
     /// How long an op waits for a Sandbox that reports nothing, or for room to start another
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::positive_duration, allow_hyphen_values = true)]
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_progress_deadline, allow_hyphen_values = true)]
     pub ops_progress_deadline: SignedDuration,
     /// How lifecycle hooks get into a Pod
     #[arg(long, value_name = "TRANSPORT", default_value = "auto")]
@@ -160,13 +163,6 @@ pub struct ControllerFlags {
     pub sandboxupdateops_workers: usize,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum HookTransport {
-    Auto,
-    Runtime,
-    Exec,
-}
-
 fn go_booleans(flag: clap::Arg) -> clap::Arg {
     if matches!(flag.get_action(), clap::ArgAction::SetTrue) { switch(flag) } else { flag }
 }
@@ -204,15 +200,16 @@ mod tests {
     #[test]
     fn a_bad_value_names_its_flag_and_a_way_out() {
         for (flag, way_out) in [
-            ("--ops-recovery-window=soon", "such as 90s, 5m"),
-            ("--ops-recovery-window -1s", "must not be negative; for example 0, 90s"),
-            ("--ops-progress-deadline=0", "must be more than zero; for example 90s"),
+            ("--ops-recovery-window=soon", "such as 5m"),
+            ("--ops-recovery-window -1s", "zero or more, such as 5m"),
+            ("--ops-progress-deadline=0", "above zero, such as 10m"),
             ("--leader-elect-lease-duration=1.5s", "such as 15s"),
             ("--leader-elect=maybe", "must be true or false"),
             ("--webhook-url=http://localhost", "such as https://127.0.0.1:9443"),
             ("--metrics-bind-address=8443", "such as :8443"),
             ("--default-persistent-contents=ip,disk", "such as ip,filesystem"),
             ("--metric-labels-allowlist=a/b/c", "for example team"),
+            ("--metric-labels-allowlist=a.b,a-b", "leave one out"),
             ("--hook-transport=ssh", "auto"),
             ("--sandbox-workers=0", "such as 50"),
             ("--feature-gates=Sandbox", "such as SandboxClaim=false"),

@@ -37,7 +37,7 @@ pub const GATES: [(Gate, bool, Support); 12] = [
     (Gate::SandboxUpgradeResumeFromFailedStep, true, Support::NoEffect),
     (Gate::SandboxCreatePodRateLimitGate, false, Support::Works),
     (Gate::SandboxMultiClusterNaming, false, Support::Works),
-    (Gate::CachePodLabelSelector, true, Support::NoEffect),
+    (Gate::CachePodLabelSelector, true, Support::Works),
     (Gate::SandboxPauseCheckpoint, false, Support::NoEffect),
     (Gate::SandboxCreatePodInjectConfigGate, false, Support::NoEffect),
     (Gate::SecurityIdentityProvider, false, Support::Missing),

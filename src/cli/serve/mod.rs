@@ -15,15 +15,18 @@ use std::sync::Arc;
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::client::{self, Cluster};
 use crate::controller::lease::Elector;
 use crate::metrics::Metrics;
+use crate::runtime::HookTransport;
 use crate::server::probes::Checks;
-use crate::server::rights;
+use crate::server::rights::{self, Right};
 use environment::Environment;
 pub use flags::Args;
-use gates::Gates;
+use gates::{Gate, Gates};
 use leading::Candidate;
 use ports::Ports;
 
@@ -65,19 +68,62 @@ pub async fn serve(args: Args, mut config: kube::Config, stop: CancellationToken
     config.default_retry = false;
     let client = kube::Client::try_from(config).context("cannot set up a client for the cluster")?;
     let metrics = Arc::new(Metrics::new());
-    let mut ports = Ports::bind(&args, &environment, client.clone(), metrics.clone()).await?;
+    let options =
+        client::Options { labelled_pods_only: gates.is_on(Gate::CachePodLabelSelector), ..Default::default() };
+    let cluster = Cluster::new(client.clone(), metrics.clone(), options);
 
+    let mut ports = Ports::bind(&args, &environment, client.clone(), metrics.clone()).await?;
+    ports.serve_probes(liveness(&cluster), readiness(&cluster));
+    ports.serve_metrics(cluster.clone(), args.metrics.metric_labels_allowlist.clone().unwrap_or_default());
+
+    // Dropping the set ends these. They outlast `stop`, because admission reads the fleet while it drains.
+    let mut background = JoinSet::new();
+    let watched = cluster.clone();
+    background.spawn(async move { watched.watch(CancellationToken::new()).await });
+    background.spawn(report_missing_rights(client.clone(), wanted_rights(&args)));
+
+    let username = match environment.username.clone() {
+        Some(username) => Some(username),
+        None => stop.run_until_cancelled(rights::own_username(&client)).await,
+    };
+    let Some(_username) = username else { return Ok(()) };
     let elector = || Elector::new(client.clone(), &args.leader_elect_namespace, args.leader_elect_lease_duration);
-    let (live, ready) = (Checks::default(), Checks::default());
-    ports.serve_probes(live, ready);
-    let rendered = metrics.clone();
-    ports.serve_metrics(move || rendered.render().into());
     let candidate = Candidate::new(args.leader_elect.then(elector), stop.clone()).await;
-    let _username = rights::own_username(&client).await;
     ports.serve_webhook(axum::Router::new(), candidate.leading());
 
     tokio::join!(ports.run(&stop), candidate.run(&metrics, async |term| term.ended().await));
     Ok(())
+}
+
+fn liveness(cluster: &Cluster) -> Checks {
+    let (mut checks, cluster) = (Checks::default(), cluster.clone());
+    checks.add("watches", move || cluster.stalled());
+    checks
+}
+
+fn readiness(cluster: &Cluster) -> Checks {
+    let (mut checks, cluster) = (liveness(cluster), cluster.clone());
+    checks
+        .add("caches", move || (!cluster.is_synced()).then(|| "not filled yet; the log says why, if it lasts".into()));
+    checks
+}
+
+/// The optional rights that these flags would use.
+fn wanted_rights(args: &Args) -> Vec<Right> {
+    let mut wanted = vec![rights::DRY_RUN];
+    if args.controllers.hook_transport != HookTransport::Runtime {
+        wanted.push(rights::EXEC);
+    }
+    if args.metrics.metrics_secure && args.metrics.metrics_bind_address != values::Bind::Off {
+        wanted.extend([rights::TOKEN_REVIEW, rights::ACCESS_REVIEW]);
+    }
+    wanted
+}
+
+async fn report_missing_rights(client: kube::Client, wanted: Vec<Right>) {
+    for right in wanted {
+        right.report_if_missing(&client).await;
+    }
 }
 
 fn report_settings_without_effect(args: &Args, environment: &Environment, gates: &Gates) {

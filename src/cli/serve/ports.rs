@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
-use axum::body::Body;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -14,7 +13,8 @@ use tokio_util::sync::CancellationToken;
 use super::environment::Environment;
 use super::flags::{Args, path};
 use super::values::{Bind, WebhookUrl};
-use crate::metrics::Metrics;
+use crate::client::Cluster;
+use crate::metrics::{Metrics, ShownLabels};
 use crate::server::certificates::{Files, Keeper, Pem, Source};
 use crate::server::listener::{Drain, Listener};
 use crate::server::probes::{self, Checks};
@@ -89,12 +89,15 @@ impl Ports {
         self.serve(listener, probes::routes(live, ready));
     }
 
-    pub fn serve_metrics(&mut self, render: impl Fn() -> Body + Clone + Send + Sync + 'static) {
-        let Some((listener, certificate)) = self.scrape.take() else { return };
-        let Some(source) = certificate else { return self.serve(listener, scrape::routes(render, None)) };
-        let keeper = Keeper::new("metrics", source, None, self.metrics.clone());
-        self.serve(listener.with_tls(keeper.served(), self.http2), scrape::routes(render, Some(self.client.clone())));
-        self.keepers.spawn(keeper.run(watch::Sender::new(None)));
+    pub fn serve_metrics(&mut self, cluster: Cluster, shown: ShownLabels) {
+        let Some((mut listener, certificate)) = self.scrape.take() else { return };
+        let routes = scrape::routes(cluster, shown, certificate.is_some());
+        if let Some(source) = certificate {
+            let keeper = Keeper::new("metrics", source, None, self.metrics.clone());
+            listener = listener.with_tls(keeper.served(), self.http2);
+            self.keepers.spawn(keeper.run(watch::Sender::new(None)));
+        }
+        self.serve(listener, routes);
     }
 
     pub fn serve_webhook(&mut self, reviews: Router, leading: watch::Receiver<bool>) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use crate::kubernetes::{duration, names};
+use crate::metrics::ShownLabels;
 
 /// Where a port listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,11 +88,6 @@ pub fn duration(text: &str) -> Result<SignedDuration, String> {
     if duration.is_negative() { Err("must not be negative; for example 0, 90s or 5m".into()) } else { Ok(duration) }
 }
 
-pub fn positive_duration(text: &str) -> Result<SignedDuration, String> {
-    let duration = duration::parse(text).map_err(|error| error.to_string())?;
-    if duration.is_positive() { Ok(duration) } else { Err("must be more than zero; for example 90s or 10m".into()) }
-}
-
 /// A Lease stores whole seconds.
 pub fn lease_duration(text: &str) -> Result<Duration, &'static str> {
     let duration = duration::parse(text).ok();
@@ -126,12 +122,13 @@ impl List {
     }
 }
 
-pub fn label_keys(text: &str) -> Result<List, String> {
+pub fn label_keys(text: &str) -> Result<ShownLabels, String> {
     let list = List::of(text);
     for key in &list.0 {
         names::check_label_key(key).map_err(|rule| format!("{key:?}: {rule}; for example team,example.com/tier"))?;
     }
-    Ok(list)
+    ShownLabels::new(&list.0)
+        .map_err(|(a, b)| format!("{a} and {b} would have the same name in Prometheus; leave one out"))
 }
 
 pub fn annotation_key(text: &str) -> Result<String, String> {

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-const GROUP: &str = "agents.kruise.io";
+use crate::api::keys::label;
+use crate::api::{GROUP, VERSION};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Configuration {
@@ -90,7 +91,7 @@ const VALIDATING: [Entry; 7] = [
 impl Entry {
     /// An item of a configuration's `webhooks`.
     pub fn to_json(&self, client_config: Value) -> Value {
-        let (group, version) = if self.resource.starts_with("pods") { ("", "v1") } else { (GROUP, "v1alpha1") };
+        let (group, version) = if self.resource.starts_with("pods") { ("", "v1") } else { (GROUP, VERSION) };
         let mut entry = json!({
             "name": self.name,
             "admissionReviewVersions": ["v1"],
@@ -110,13 +111,13 @@ impl Entry {
             Scope::Everything => return entry,
             Scope::SandboxPods => (
                 "objectSelector",
-                json!({"key": "agents.kruise.io/created-by", "operator": "In", "values": ["sandbox"]}),
+                json!({"key": label::CREATED_BY, "operator": "In", "values": [label::CREATED_BY_SANDBOX]}),
             ),
             Scope::OutsideKubeSystem => (
                 "namespaceSelector",
                 json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}),
             ),
-            Scope::Locked => ("objectSelector", json!({"key": "agents.kruise.io/upgrade-lock", "operator": "Exists"})),
+            Scope::Locked => ("objectSelector", json!({"key": label::UPGRADE_LOCK, "operator": "Exists"})),
         };
         entry[selector] = json!({"matchExpressions": [term]});
         entry
