@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 
 pub use request::{ApiError, Body, Request};
 
+use crate::api::keys::label;
 use crate::api::{Key, Kind, Op};
 use crate::fleet::{Fleet, Item, Priority, Source, Wake};
 use crate::metrics::Metrics;
@@ -103,7 +104,13 @@ impl Cluster {
     /// Takes the reply to a write or a read into the fleet.
     pub fn absorb(&self, kind: Kind, reply: &[u8]) -> Result<Option<Item>, ApiError> {
         let item = Item::decode(kind, &String::from_utf8_lossy(reply)).map_err(ApiError::unreadable)?;
-        item.iter().for_each(|item| self.update(|fleet| fleet.apply(item.clone(), Source::Reply)));
+        if let Some(item) = &item {
+            // No watch would ever update or remove such a Pod.
+            let unlabelled = kind == Kind::Pod && !item.meta().labels.contains(label::CREATED_BY);
+            if !(unlabelled && self.0.options.labelled_pods_only) {
+                self.update(|fleet| fleet.apply(item.clone(), Source::Reply));
+            }
+        }
         Ok(item)
     }
 
@@ -115,17 +122,23 @@ impl Cluster {
         }
     }
 
-    /// Reads an object live, and brings the fleet up to date with what was or was not found.
-    pub async fn refresh(&self, kind: Kind, key: &Key, priority: Priority) -> Result<Option<Item>, ApiError> {
+    /// Like [`Self::get`], and brings the fleet up to date with what was or was not found.
+    pub async fn read_live(&self, kind: Kind, key: &Key, priority: Priority) -> Result<Option<Bytes>, ApiError> {
         // Taken first: one that arrives during the read may be newer than the answer.
         let held = self.read(|fleet| fleet.meta(kind, key).map(|meta| meta.uid.clone()));
-        match self.get(kind, key, priority).await? {
-            Some(reply) => self.absorb(kind, &reply),
-            None => {
-                held.inspect(|uid| self.update(|fleet| fleet.remove(kind, key, uid, Source::Reply)));
-                Ok(None)
-            }
+        let reply = self.get(kind, key, priority).await?;
+        match (&reply, held) {
+            (Some(reply), _) => drop(self.absorb(kind, reply)?),
+            (None, Some(uid)) => self.update(|fleet| fleet.remove(kind, key, &uid, Source::Reply)),
+            (None, None) => {}
         }
+        Ok(reply)
+    }
+
+    /// [`Self::read_live`] for a kind that the fleet holds.
+    pub async fn refresh(&self, kind: Kind, key: &Key, priority: Priority) -> Result<Option<Item>, ApiError> {
+        let Some(reply) = self.read_live(kind, key, priority).await? else { return Ok(None) };
+        Item::decode(kind, &String::from_utf8_lossy(&reply)).map_err(ApiError::unreadable)
     }
 
     /// The ops of a namespace as they are now, whatever the watch has shown.

@@ -164,6 +164,18 @@ impl Fleet {
         with_store!(kind, [&self], |store| store.get(key).map(|object| object.meta()), None)
     }
 
+    pub fn item(&self, kind: Kind, key: &Key) -> Option<Item> {
+        match kind {
+            Kind::Sandbox => self.sandboxes.get(key).cloned().map(Item::Sandbox),
+            Kind::Pod => self.pods.get(key).cloned().map(Item::Pod),
+            Kind::Set => self.sets.get(key).cloned().map(Item::Set),
+            Kind::Template => self.templates.get(key).cloned().map(Item::Template),
+            Kind::Claim => self.claims.get(key).cloned().map(Item::Claim),
+            Kind::Op => self.ops.get(key).cloned().map(Item::Op),
+            _ => None,
+        }
+    }
+
     /// The one place where a template is looked up, so that an inline one and a reference behave alike.
     pub fn resolve<'a>(
         &'a self,
