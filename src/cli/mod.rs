@@ -1,6 +1,7 @@
 //! The command line: a file per command, with wiring and printing only.
 
 mod crds;
+mod dev;
 pub mod serve;
 
 use std::ffi::OsString;
@@ -16,6 +17,8 @@ use clap::Parser;
 enum Command {
     /// Run the admission webhook and the controllers
     Serve(Box<serve::Args>),
+    /// Run the service on a throwaway local cluster: a real API server and a simulated node
+    Dev(dev::Args),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds(crds::Args),
 }
@@ -24,6 +27,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(*args),
+            Self::Dev(args) => dev::run(args),
             Self::Crds(args) => crds::run(args),
         }
     }

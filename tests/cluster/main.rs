@@ -3,5 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod dev_command;
+mod faults;
 mod runtime_calls;
 mod simulation;

@@ -28,6 +28,11 @@ async fn in_background<T: Send + 'static>(work: impl Future<Output = T> + Send +
     BACKGROUND.spawn(work).await.unwrap_or_else(|error| panic!("{error}"))
 }
 
+/// Held for as long as a test runs a control plane of its own.
+pub async fn private_turn() -> SemaphorePermit<'static> {
+    PRIVATE_CLUSTERS.acquire().await.unwrap()
+}
+
 /// A new namespace in the shared cluster.
 pub async fn shared() -> Namespace {
     shared_cluster().await.namespace().await
@@ -67,6 +72,10 @@ impl Builder {
 
     pub fn no_webhooks(self) -> Self {
         Self { serve: self.serve.no_webhooks(), ..self }
+    }
+
+    pub fn program(self, program: &std::path::Path) -> Self {
+        Self { serve: self.serve.program(program), ..self }
     }
 
     /// With leader election.
@@ -111,7 +120,7 @@ impl Builder {
 
     /// Waits its turn, so a test must not hold two private clusters at once.
     pub async fn start(self) -> Cluster {
-        self.launch(PRIVATE_CLUSTERS.acquire().await.ok()).await
+        self.launch(Some(private_turn().await)).await
     }
 
     async fn launch(self, turn: Option<SemaphorePermit<'static>>) -> Cluster {
