@@ -101,7 +101,7 @@ async fn lost_replies_neither_overfill_a_pool_nor_a_claim() {
 async fn watches_that_expire_or_stall_are_replaced_and_what_they_missed_is_made_up() {
     let cluster = Cluster::builder().proxy().start().await;
     let (ns, proxy, service) = (cluster.namespace().await, cluster.proxy(), &cluster.services[0]);
-    let restarts = async |reason| service.metrics().await.sum("sandkeeper_watch_restarts_total", &[("reason", reason)]);
+    let restarts = async |cause| service.metrics().await.sum("sandkeeper_watch_restarts_total", &[("cause", cause)]);
     ns.run_sandboxes([sandbox("a")]).await;
 
     // The Pod's end and deletion fall in the gap, so only a fresh list can show that it is gone.
@@ -128,7 +128,7 @@ async fn a_watch_that_cannot_be_reopened_shows_in_the_probes_until_it_can() {
     let (proxy, service) = (cluster.proxy(), &cluster.services[0]);
     proxy.add(Rule::new("GET", "/sandboxclaims?", Fault::Status(500)));
     proxy.expire_watches("/sandboxclaims?");
-    assert!(wait_for_probe(service, "/readyz", false).await.contains("sandboxclaims"));
+    assert!(wait_for_probe(service, "/healthz", false).await.contains("sandboxclaims"));
     proxy.heal();
-    wait_for_probe(service, "/readyz", true).await;
+    wait_for_probe(service, "/healthz", true).await;
 }
