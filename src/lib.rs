@@ -5,6 +5,7 @@
 //! ```
 #![doc(hidden)]
 
+pub mod admission;
 pub mod api;
 pub mod cli;
 pub mod client;

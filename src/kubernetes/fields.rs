@@ -20,6 +20,10 @@ pub enum Root {
 }
 
 impl Root {
+    pub fn has_field(self, name: &str) -> bool {
+        self.record().field(name).is_some()
+    }
+
     pub(super) fn record(self) -> Record {
         let name = match self {
             Self::PodTemplate => "PodTemplateSpec",

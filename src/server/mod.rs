@@ -5,6 +5,7 @@ pub mod certificates;
 pub mod listener;
 pub mod probes;
 pub mod registration;
+pub mod review;
 pub mod rights;
 pub mod scrape;
 

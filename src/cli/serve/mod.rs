@@ -18,11 +18,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::admission::Policy;
 use crate::client::{self, Cluster};
 use crate::controller::lease::Elector;
 use crate::metrics::Metrics;
 use crate::runtime::HookTransport;
 use crate::server::probes::Checks;
+use crate::server::review::Reviewer;
 use crate::server::rights::{self, Right};
 use environment::Environment;
 pub use flags::Args;
@@ -86,13 +88,21 @@ pub async fn serve(args: Args, mut config: kube::Config, stop: CancellationToken
         Some(username) => Some(username),
         None => stop.run_until_cancelled(rights::own_username(&client)).await,
     };
-    let Some(_username) = username else { return Ok(()) };
+    let Some(username) = username else { return Ok(()) };
     let elector = || Elector::new(client.clone(), &args.leader_elect_namespace, args.leader_elect_lease_duration);
     let candidate = Candidate::new(args.leader_elect.then(elector), stop.clone()).await;
-    ports.serve_webhook(axum::Router::new(), candidate.leading());
+    let reviewer = Reviewer { cluster: cluster.clone(), policy: policy(&args), username };
+    ports.serve_webhook(reviewer.into_router(), candidate.leading());
 
     tokio::join!(ports.run(&stop), candidate.run(&metrics, async |term| term.ended().await));
     Ok(())
+}
+
+fn policy(args: &Args) -> Policy {
+    Policy {
+        allow_privileged: args.webhook.allow_privileged,
+        default_persistent_contents: args.webhook.default_persistent_contents.clone().unwrap_or_default().0,
+    }
 }
 
 fn liveness(cluster: &Cluster) -> Checks {
