@@ -8,6 +8,8 @@ mod objects;
 mod registry;
 mod webhook;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
 
 use crate::api::Time;
@@ -47,6 +49,7 @@ pub struct Metrics {
     changes: Changes,
     lock_conflicts: IntCounter,
     leading: IntGaugeVec,
+    is_leading: AtomicBool,
     certificate_expiry: IntGaugeVec,
     certificate_errors: IntCounter,
     refusals: IntCounterVec,
@@ -82,6 +85,7 @@ impl Metrics {
                 "1 on the replica that runs the controllers.",
                 &["name"],
             ),
+            is_leading: AtomicBool::default(),
             certificate_expiry: r.gauges(
                 "sandkeeper_certificate_expiry_timestamp_seconds",
                 "When a served certificate expires.",
@@ -138,6 +142,7 @@ impl Metrics {
     }
 
     pub fn set_leading(&self, lease: &str, leading: bool) {
+        self.is_leading.store(leading, Ordering::Relaxed);
         self.leading.with_label_values(&[lease]).set(leading.into());
     }
 
@@ -160,7 +165,9 @@ impl Metrics {
     /// Every series, in pieces that are made as they are asked for.
     pub fn scrape(&self, fleet: Snapshot, shown: ShownLabels) -> impl Iterator<Item = String> + Send + use<> {
         self.changes.keep_pools(|pool| fleet.sets.binary_search_by(|set| set.key().cmp(pool)).is_ok());
-        std::iter::once(self.render()).chain(fleet.text(shown))
+        // A sum over all replicas must count each object once.
+        let objects = self.is_leading.load(Ordering::Relaxed).then(|| fleet.text(shown));
+        std::iter::once(self.render()).chain(objects.into_iter().flatten())
     }
 
     /// The kept series in Prometheus' text format.

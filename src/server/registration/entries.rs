@@ -107,6 +107,11 @@ impl Entry {
                 "resources": [self.resource],
             }],
         });
+        if self.fails_closed && self.operations == WRITES {
+            // Removing a finalizer must work while we are down, or a namespace would hang on it.
+            let expression = "!has(object.metadata.deletionTimestamp)";
+            entry["matchConditions"] = json!([{"name": "not-being-deleted", "expression": expression}]);
+        }
         let (selector, term) = match self.scope {
             Scope::Everything => return entry,
             Scope::SandboxPods => (
