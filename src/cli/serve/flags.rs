@@ -156,11 +156,20 @@ pub struct ControllerFlags {
     #[arg(long, value_name = "COUNT", default_value = "500", value_parser = values::count)]
     pub sandboxclaim_workers: usize,
     /// Most SandboxSets worked on at once
-    #[arg(long, value_name = "COUNT", default_value = "16", value_parser = values::count)]
+    #[arg(long, value_name = "COUNT", default_value = "3", value_parser = values::count)]
     pub sandboxset_workers: usize,
     /// Most ops worked on at once
-    #[arg(long, value_name = "COUNT", default_value = "16", value_parser = values::count)]
+    #[arg(long, value_name = "COUNT", default_value = "8", value_parser = values::count)]
     pub sandboxupdateops_workers: usize,
+    /// The first batch of a pool's writes. Batches double while they succeed
+    #[arg(long, value_name = "COUNT", default_value = "16", value_parser = values::count)]
+    pub sandboxset_initial_batch_size: usize,
+    /// The first batch of Sandboxes that a claim takes
+    #[arg(long, value_name = "COUNT", default_value = "5", value_parser = values::count)]
+    pub sandboxclaim_initial_batch_size: usize,
+    /// Most Sandboxes that a claim takes at once
+    #[arg(long, value_name = "COUNT", default_value = "50", value_parser = values::count)]
+    pub sandboxclaim_max_batch_size: usize,
 }
 
 fn go_booleans(flag: clap::Arg) -> clap::Arg {

@@ -17,11 +17,6 @@ use Takes::{Switch, Value};
 pub const WITHOUT_EFFECT: &[(&str, Takes, &[&str])] = &[
     ("requests are bounded by how many are in flight, not by a rate", Value, &["client-qps", "client-burst"]),
     ("series are rendered at scrape time", Value, &["metrics-async-workers", "metrics-async-queue-cap"]),
-    (
-        "writes are paced by priority, not in batches",
-        Value,
-        &["sandboxset-initial-batch-size", "sandboxclaim-initial-batch-size", "sandboxclaim-max-batch-size"],
-    ),
     ("OpenKruise's controller does not use it either", Value, &["recycle-failure-shutdown-grace"]),
     ("there is no Commit controller", Value, &["commit-workers", "job-backoff-limit"]),
     (

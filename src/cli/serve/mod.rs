@@ -7,6 +7,7 @@ pub mod inherited;
 mod leading;
 mod logging;
 mod ports;
+mod settings;
 mod values;
 
 use std::process::ExitCode;
@@ -18,11 +19,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::admission::Policy;
 use crate::client::{self, Cluster};
-use crate::controller::lease::Elector;
+use crate::controller::{self, lease::Elector};
 use crate::metrics::Metrics;
-use crate::runtime::HookTransport;
 use crate::server::probes::Checks;
 use crate::server::review::Reviewer;
 use crate::server::rights::{self, Right};
@@ -73,6 +72,7 @@ pub async fn serve(args: Args, mut config: kube::Config, stop: CancellationToken
     let options =
         client::Options { labelled_pods_only: gates.is_on(Gate::CachePodLabelSelector), ..Default::default() };
     let cluster = Cluster::new(client.clone(), metrics.clone(), options);
+    let runtime = Arc::new(settings::runtime(&args, &environment, client.clone())?);
 
     let mut ports = Ports::bind(&args, &environment, client.clone(), metrics.clone()).await?;
     ports.serve_probes(liveness(&cluster), readiness(&cluster));
@@ -82,7 +82,7 @@ pub async fn serve(args: Args, mut config: kube::Config, stop: CancellationToken
     let mut background = JoinSet::new();
     let watched = cluster.clone();
     background.spawn(async move { watched.watch(CancellationToken::new()).await });
-    background.spawn(report_missing_rights(client.clone(), wanted_rights(&args)));
+    background.spawn(report_missing_rights(client.clone(), settings::wanted_rights(&args)));
 
     let username = match environment.username.clone() {
         Some(username) => Some(username),
@@ -91,18 +91,13 @@ pub async fn serve(args: Args, mut config: kube::Config, stop: CancellationToken
     let Some(username) = username else { return Ok(()) };
     let elector = || Elector::new(client.clone(), &args.leader_elect_namespace, args.leader_elect_lease_duration);
     let candidate = Candidate::new(args.leader_elect.then(elector), stop.clone()).await;
-    let reviewer = Reviewer { cluster: cluster.clone(), policy: policy(&args), username };
+    let reviewer = Reviewer { cluster: cluster.clone(), policy: settings::policy(&args), username };
     ports.serve_webhook(reviewer.into_router(), candidate.leading());
 
-    tokio::join!(ports.run(&stop), candidate.run(&metrics, async |term| term.ended().await));
+    let options = settings::controllers(&args, &environment, &gates);
+    let lead = async |term| controller::run(cluster.clone(), runtime.clone(), options.clone(), term).await;
+    tokio::join!(ports.run(&stop), candidate.run(&metrics, lead));
     Ok(())
-}
-
-fn policy(args: &Args) -> Policy {
-    Policy {
-        allow_privileged: args.webhook.allow_privileged,
-        default_persistent_contents: args.webhook.default_persistent_contents.clone().unwrap_or_default().0,
-    }
 }
 
 fn liveness(cluster: &Cluster) -> Checks {
@@ -116,18 +111,6 @@ fn readiness(cluster: &Cluster) -> Checks {
     checks
         .add("caches", move || (!cluster.is_synced()).then(|| "not filled yet; the log says why, if it lasts".into()));
     checks
-}
-
-/// The optional rights that these flags would use.
-fn wanted_rights(args: &Args) -> Vec<Right> {
-    let mut wanted = vec![rights::DRY_RUN];
-    if args.controllers.hook_transport != HookTransport::Runtime {
-        wanted.push(rights::EXEC);
-    }
-    if args.metrics.metrics_secure && args.metrics.metrics_bind_address != values::Bind::Off {
-        wanted.extend([rights::TOKEN_REVIEW, rights::ACCESS_REVIEW]);
-    }
-    wanted
 }
 
 async fn report_missing_rights(client: kube::Client, wanted: Vec<Right>) {
