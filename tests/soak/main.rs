@@ -55,6 +55,7 @@ struct Args {
 #[tokio::main]
 async fn main() -> ExitCode {
     let args = Args::parse();
+    promises::check_the_checker();
     println!("{} s at {} actions a second, {}% faults, seed {}", args.seconds, args.rate, args.faults, args.seed);
     let builder = Cluster::builder().program(&args.program).replicas(2).flag("--leader-elect-lease-duration=5s");
     let mut cluster = builder.proxy().audit().garbage_collector().start().await;

@@ -186,3 +186,31 @@ impl<'a> Replay<'a> {
         }
     }
 }
+
+/// Panics unless [`replay`] objects to a made-up breach of each kind, so that a pass means something.
+pub fn check_the_checker() {
+    let object = |kind, name: &str| Version {
+        kind,
+        name: name.into(),
+        uid: format!("{kind}/{name}"),
+        has_unknown_field: true,
+        ..Version::default()
+    };
+    let op = |name| Version { phase: "Updating".into(), ..object(OP.1, name) };
+    let locked = |by| Version { lock: Some(op(by).uid), phase: "Upgrading".into(), ..object(SANDBOX.1, "s") };
+    let claim = |name| Version { replicas: 1, ..object(CLAIM.1, name) };
+    let taken = |name, by| Version { claimant: Some(claim(by).uid), ..object(SANDBOX.1, name) };
+    let (sandbox, pod) = (object(SANDBOX.1, "s"), object(POD.1, "s"));
+    for (promise, history) in [
+        (OneOpAtATime, vec![op("a"), op("b"), locked("a"), locked("b")]),
+        (OneOpAtATime, vec![op("a"), locked("a"), Version { image: "other".into(), ..locked("a") }]),
+        (ExactClaims, vec![claim("a"), claim("b"), taken("s", "a"), taken("s", "b")]),
+        (ExactClaims, vec![claim("a"), taken("s", "a"), taken("t", "a")]),
+        (NoUnaskedReplacement, vec![sandbox.clone(), pod.clone(), Version { going: true, ..pod }]),
+        (NoUnaskedReplacement, vec![sandbox.clone(), Version { going: true, ..sandbox.clone() }]),
+        (UnknownFieldsSurvive, vec![Version { has_unknown_field: false, ..sandbox }]),
+    ] {
+        let found: Vec<_> = replay(&history, &HashSet::new()).iter().map(|breach| breach.0).collect();
+        assert_eq!(found, [promise], "in {history:#?}");
+    }
+}
