@@ -1,5 +1,6 @@
 //! Talking to the API server: watches that feed the fleet, and bounded requests by priority.
 
+mod connect;
 mod dry_run;
 mod gate;
 mod request;
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+pub use connect::connect;
 pub use request::{ApiError, Body, Request};
 
 use crate::api::keys::label;

@@ -53,6 +53,12 @@ impl Reply {
 #[derive(Clone)]
 pub struct Api(kube::Client);
 
+impl From<kube::Client> for Api {
+    fn from(client: kube::Client) -> Self {
+        Self(client)
+    }
+}
+
 impl Api {
     pub async fn connect(kubeconfig: &Path) -> anyhow::Result<Self> {
         let file = Kubeconfig::read_from(kubeconfig)?;

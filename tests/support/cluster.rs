@@ -180,7 +180,8 @@ impl Cluster {
     }
 
     pub async fn existing_namespace(&self, name: &str) -> Namespace {
-        Namespace::new(name, self.kubeconfig(), self.plane.programs().kubectl.clone(), self.service_logs.clone()).await
+        let kubectl = self.plane.programs().kubectl.clone();
+        Namespace::new(name, self.api().await, self.kubeconfig(), kubectl, self.service_logs.clone())
     }
 
     /// The administrator's.

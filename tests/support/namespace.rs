@@ -23,8 +23,7 @@ pub struct Namespace {
 
 impl Namespace {
     /// Creates nothing in the cluster. A failure shows what `logs` say about the namespace.
-    pub async fn new(name: &str, kubeconfig: PathBuf, kubectl: PathBuf, logs: Arc<Mutex<Vec<PathBuf>>>) -> Self {
-        let api = Api::connect(&kubeconfig).await.unwrap();
+    pub fn new(name: &str, api: Api, kubeconfig: PathBuf, kubectl: PathBuf, logs: Arc<Mutex<Vec<PathBuf>>>) -> Self {
         Self { name: name.to_owned(), api, kubectl: Kubectl { program: kubectl, kubeconfig }, service_logs: logs }
     }
 

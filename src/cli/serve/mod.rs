@@ -59,15 +59,13 @@ async fn cluster_config(args: &Args) -> anyhow::Result<kube::Config> {
 }
 
 /// Serves until `stop`, then drains and hands over.
-pub async fn serve(args: Args, mut config: kube::Config, stop: CancellationToken) -> anyhow::Result<()> {
+pub async fn serve(args: Args, config: kube::Config, stop: CancellationToken) -> anyhow::Result<()> {
     let environment = Environment::read(|variable| std::env::var(variable).ok())?;
     let gates = Gates::merge(&args.feature_gates)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), cluster = %config.cluster_url, "starting");
     report_settings_without_effect(&args, &environment, &gates);
 
-    // The client's own retries would repeat writes whose outcome is unknown.
-    config.default_retry = false;
-    let client = kube::Client::try_from(config).context("cannot set up a client for the cluster")?;
+    let client = client::connect(config).context("cannot set up a client for the cluster")?;
     let metrics = Arc::new(Metrics::new());
     let options =
         client::Options { labelled_pods_only: gates.is_on(Gate::CachePodLabelSelector), ..Default::default() };

@@ -1,6 +1,7 @@
 //! What is set up once on the node's cluster: the CRDs, and the service with an identity of its own.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use sandkeeper::dev::Addresses;
@@ -27,6 +28,7 @@ pub async fn site() -> &'static Site {
 
 impl Site {
     async fn install() -> Self {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         // These tests delete webhook configurations, so a KUBECONFIG from anywhere else must never get this far.
         let kubeconfig = PathBuf::from(std::env::var_os("KUBECONFIG").unwrap_or_default());
         let config = yaml(&std::fs::read_to_string(&kubeconfig).unwrap_or_else(|_| "{}".into()));
@@ -62,7 +64,8 @@ impl Site {
     }
 
     pub async fn namespace(&self, name: &str) -> Namespace {
-        Namespace::new(name, self.kubeconfig.clone(), "kubectl".into(), self.logs.clone()).await
+        let client = sandkeeper::client::connect(kube::Config::infer().await.unwrap()).unwrap();
+        Namespace::new(name, client.into(), self.kubeconfig.clone(), "kubectl".into(), self.logs.clone())
     }
 
     pub async fn serve(&self, serve: &Serve) -> Service {
@@ -76,8 +79,12 @@ impl Site {
     pub async fn start_shared_service(&self) {
         let mut service = self.shared_service.lock().await;
         if service.is_none() {
+            // Otherwise each test would wait minutes for the same failure.
+            static STARTING: AtomicBool = AtomicBool::new(false);
+            assert!(!STARTING.swap(true, Ordering::Relaxed), "the service did not start for an earlier test");
             self.remove_services().await;
             *service = Some(self.serve(&Serve::default()).await);
+            STARTING.store(false, Ordering::Relaxed);
         }
     }
 
