@@ -6,7 +6,9 @@ use super::redact::{LONGEST_TEXT, Secrets};
 
 /// Leaves room for a prefix within the 1,024 bytes of a condition's message.
 const LONGEST_REPORT: usize = 920;
-const LONGEST_CAUSE: usize = 320;
+/// For the cause, and what it keeps when the output could fill the report.
+const LONGEST_CAUSE: usize = 800;
+const CAUSE_SHARE: usize = 320;
 /// What stdout keeps when stderr could fill the report.
 const STDOUT_SHARE: usize = 120;
 
@@ -46,7 +48,8 @@ impl Failure {
 
     /// One message about `subject`, such as "hook", with the ends of both streams.
     pub fn report(&self, subject: &str, output: &Output, secrets: &Secrets) -> String {
-        let error = |cause| format!("{subject} execution error: {}", secrets.head(cause, LONGEST_CAUSE));
+        let limit = LONGEST_CAUSE.saturating_sub(output.stdout.0.len() + output.stderr.0.len()).max(CAUSE_SHARE);
+        let error = |cause| format!("{subject} execution error: {}", secrets.head(cause, limit));
         let cause = match self {
             Self::NotStarted(cause) => return error(cause),
             Self::Broke(cause) => error(cause),
@@ -76,5 +79,12 @@ mod tests {
         let report = Failure::Broke("x".repeat(9000)).report("hook", &output, &Secrets::default());
         assert!(report.len() <= LONGEST_REPORT, "{}", report.len());
         assert!(report.contains("éédisk full, stdout: ...ooo"), "{report}");
+    }
+
+    #[test]
+    fn a_long_cause_gets_the_room_that_the_output_does_not_need() {
+        let cause = format!("{}no such file", "exec failed: ".repeat(50));
+        let report = Failure::Broke(cause).report("hook", &Output::default(), &Secrets::default());
+        assert!(report.ends_with("no such file, stderr: , stdout: "), "{report}");
     }
 }
