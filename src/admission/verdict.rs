@@ -67,10 +67,7 @@ impl Verdict {
         let ours = self.faults.len();
         for cause in causes {
             let fault = parse_fault(cause).under("spec.template");
-            let is_named = |own: &FieldError| {
-                own.path.strip_prefix(&fault.path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-            };
-            if !self.faults[..ours].iter().any(is_named) {
+            if !self.faults[..ours].iter().any(|own| is_within(&own.path, &fault.path)) {
                 self.faults.push(fault);
             }
         }
@@ -106,6 +103,11 @@ impl Verdict {
         self.warnings.retain(|warning| !warnings.contains(warning));
         self
     }
+}
+
+/// Whether `path` is `parent` or leads through it.
+pub(super) fn is_within(path: &str, parent: &str) -> bool {
+    path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 /// Reads `<path>: <cause>`, as the API server and our own decoder write it.

@@ -1,7 +1,9 @@
 //! The command line: a file per command, with wiring and printing only.
 
+mod check;
 mod crds;
 mod dev;
+pub mod manifest;
 pub mod serve;
 
 use std::ffi::OsString;
@@ -19,6 +21,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Run the service on a throwaway local cluster: a real API server and a simulated node
     Dev(dev::Args),
+    /// Say what admission would say about the objects in files, without a cluster
+    Check(check::Args),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds(crds::Args),
 }
@@ -28,6 +32,7 @@ impl Command {
         match self {
             Self::Serve(args) => serve::run(*args),
             Self::Dev(args) => dev::run(args),
+            Self::Check(args) => Ok(check::run(&args)),
             Self::Crds(args) => crds::run(args),
         }
     }

@@ -16,7 +16,9 @@ const MAX_TERM_BYTES: usize = 1024;
 pub fn check(op: &Op, selector: &Selector, siblings: &[Op], selected: Option<&[&Sandbox]>, verdict: &mut Verdict) {
     // For a namesake, the API server's "already exists" is the better answer.
     let is_namesake = |other: &Op| !op.metadata.name.is_empty() && other.metadata.name == op.metadata.name;
-    let mut rivals: Vec<_> = siblings.iter().filter(|other| other.is_active() && !is_namesake(other)).collect();
+    let is_neighbour = |other: &Op| other.metadata.namespace == op.metadata.namespace;
+    let mut rivals: Vec<_> =
+        siblings.iter().filter(|other| is_neighbour(other) && other.is_active() && !is_namesake(other)).collect();
     rivals.sort_by_key(|other| (!other.is_updating(), other.metadata.created(), &other.metadata.name));
     let mut overlaps = rivals.into_iter().filter_map(|other| {
         let theirs = other.spec.selector.as_ref()?.compile().ok()?;

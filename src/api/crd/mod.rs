@@ -8,7 +8,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
-pub use self::schema::{AT_LEAST_A_SECOND, IMMUTABLE};
+pub use self::schema::{AT_LEAST_A_SECOND, QUANTITY};
 pub(super) use self::schema::{at_least_a_second, immutable, keyed_by};
 use super::{GROUP, Kind, OpSpec, SandboxClaimSpec, SandboxSetSpec, SandboxSpec, SandboxTemplateSpec, Spec, VERSION};
 

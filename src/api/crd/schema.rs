@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::api::{ClaimPhase, Conditions, OpPhase, RawJson, Revision, SandboxPhase, Template, Time, Uid};
 use crate::kubernetes::{IntOrPercent, Quantity, StringMap};
 
-pub const IMMUTABLE: &str = "self == oldSelf";
+const IMMUTABLE: &str = "self == oldSelf";
 pub const AT_LEAST_A_SECOND: &str = "duration(self) >= duration('1s')";
 
 pub(super) fn of<T: JsonSchema>() -> Value {
@@ -86,7 +86,7 @@ macro_rules! schemas {
     )+)*};
 }
 
-const QUANTITY: &str = r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$";
+pub const QUANTITY: &str = r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$";
 const CONDITION_TYPE: &str =
     r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$";
 const CONDITION_REASON: &str = "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$";
