@@ -5,5 +5,6 @@ mod support;
 
 mod dev_command;
 mod faults;
+mod operations;
 mod runtime_calls;
 mod simulation;

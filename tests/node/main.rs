@@ -6,4 +6,6 @@ mod support;
 mod harness;
 
 mod hook_transports;
+mod installation;
+mod promtool;
 mod start;

@@ -4,6 +4,7 @@
 mod support;
 
 mod crds;
+mod installation;
 mod revisions;
 mod runtime_wire;
 

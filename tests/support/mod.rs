@@ -15,6 +15,7 @@ mod cluster;
 mod metrics;
 mod namespace;
 mod objects;
+pub mod operations;
 mod proxy;
 mod recorder;
 pub mod runtime;

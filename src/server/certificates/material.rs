@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256,
 };
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
@@ -129,7 +130,7 @@ impl Pem {
             return Ok(same_authority);
         }
 
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let mut authority = parameters("sandkeeper-webhook-ca", Vec::new(), now, AUTHORITY_LIFE)?;
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
@@ -140,7 +141,7 @@ impl Pem {
     fn issue(&self, names: &BTreeSet<String>, now: Timestamp) -> Result<Self, rcgen::Error> {
         let authority_key = KeyPair::from_pem(&String::from_utf8_lossy(&self.authority_key))?;
         let issuer = Issuer::from_ca_cert_pem(&String::from_utf8_lossy(&self.authority), authority_key)?;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let mut leaf = parameters("sandkeeper", names.iter().cloned().collect(), now, CERTIFICATE_LIFE)?;
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

@@ -114,7 +114,7 @@ impl Keeper {
 
         if let Some(registration) = &mut self.registration {
             let upcoming = self.next.iter().flat_map(|(next, _)| &next.authorities);
-            let authorities: Vec<_> = current.authorities.iter().chain(upcoming).cloned().collect();
+            let authorities: Vec<_> = upcoming.chain(&current.authorities).cloned().collect();
             if registration.ensure(&authorities).await? {
                 // Whoever waits for readiness sends a request at once, so let the API server see the change first.
                 sleep(PAUSE).await;

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 /// A kubelet takes up to about two minutes to refresh a mounted Secret.
 pub const RETIRE_AFTER: Duration = Duration::from_secs(600);
-/// CAs kept besides the required ones. The oldest go first.
+/// CAs kept besides the required ones. A bundle lists the newest first, so the oldest are dropped.
 const MOST_KEPT: usize = 4;
 
 pub struct Trust<Ca> {
-    /// The last bundle that served us, and since when it has stood.
+    /// The last bundle that we found fit or asked for, and since when it has stood.
     accepted: Option<(Vec<Ca>, Instant)>,
 }
 
@@ -39,6 +39,7 @@ impl<Ca: Clone + PartialEq> Trust<Ca> {
                 bundle.push(ca.clone());
             }
         }
+        self.accepted = Some((bundle.clone(), now));
         bundle
     }
 }
@@ -61,9 +62,9 @@ mod tests {
     #[test]
     fn a_blanked_or_overwritten_bundle_is_put_back_as_it_was() {
         let (mut trust, now) = (Trust::new(), Instant::now());
-        trust.bundle(&["new", "old"], &["new"], now);
-        assert_eq!(trust.bundle(&[], &["new"], now), ["new", "old"]);
+        trust.bundle(&["old"], &["new"], now);
         assert_eq!(trust.bundle(&["stranger"], &["new"], now), ["new", "old"]);
+        assert_eq!(trust.bundle(&[], &["new"], now), ["new", "old"]);
     }
 
     #[test]
