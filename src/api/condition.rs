@@ -23,7 +23,7 @@ open_enum! {
         // Of several types.
         Pending, Succeeded, Failed, InvalidSpec,
         // Stalled.
-        StepFailed, PodOwnerMismatch, InvalidRetention,
+        StepFailed, PodOwnerMismatch, InvalidRetention, Unscheduled, RateLimited,
         // Ready.
         PodReady, StartContainerFailed, PodCreateFailed, InplaceUpdating, Upgrading, PodEnded,
         // SandboxPaused and SandboxResumed.

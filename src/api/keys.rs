@@ -36,6 +36,8 @@ pub mod annotation {
     pub const IMMUTABLE_HASH: &str = "sandbox.agents.kruise.io/hash-immutable-part";
     /// `<our revision>=<stored revision>`, where another controller named the same template differently.
     pub const ADOPTED_REVISION: &str = "agents.kruise.io/adopted-revision";
+    /// `<Pod UID>/<hash of its immutable part>`, for an inherited Pod that [`IMMUTABLE_HASH`] does not describe.
+    pub const POD_BASELINE: &str = "agents.kruise.io/pod-baseline";
     pub const PAUSE_RETENTION: &str = "agents.kruise.io/reserve-paused-sandbox-duration";
     pub const PRIORITY: &str = "agents.kruise.io/sandbox-priority";
 

@@ -124,7 +124,7 @@ impl Shared {
                 let volumes: Vec<_> = claim_volumes.iter().map(String::as_str).collect();
                 let template = template.parse().unwrap_or_default();
                 let faults = self.cluster.check_template(namespace, &template, &volumes).await.unwrap_or_default();
-                if faults.is_empty() { Answer::Done.into() } else { Answer::Refused(faults.join("; ")).into() }
+                if faults.is_empty() { Answer::Done.into() } else { Answer::Refused(faults.join("\n")).into() }
             }
             Action::Hook { target, command, timeout } => {
                 match self.runtime.run_hook(target, command, timeout.unsigned_abs()).await {

@@ -19,6 +19,8 @@ use crate::api::{Kind, Meta, Spec, Time};
 use crate::client::{ApiError, Cluster, Request};
 use crate::fleet::{Fleet, Priority, Wake};
 use crate::metrics::Controller;
+use crate::plan::op::OpPlanner;
+use crate::plan::sandbox::SandboxPlanner;
 use crate::plan::{Planner, Settings};
 use crate::runtime::Runtime;
 use lease::Leadership;
@@ -124,7 +126,8 @@ pub async fn run(cluster: Cluster, runtime: Arc<Runtime>, options: Options, lead
     let (events, turns) = Default::default();
     let shared = Arc::new(Shared { cluster, runtime, settings, leadership, leading_since: now(), events, turns });
     let mut crew = Crew { shared: shared.clone(), queues: Vec::new(), workers: Vec::new() };
-    //CREW
+    crew.add::<SandboxPlanner>(Controller::Sandbox, workers.sandbox);
+    crew.add::<OpPlanner>(Controller::Op, workers.op);
 
     let queues = crew.queues;
     let route = Arc::new(move |Wake { kind, key, priority }| {

@@ -57,7 +57,9 @@ impl Shared {
         if error.code().is_none() {
             return Outcome::Unsettled(error.to_string());
         } else if !doubtful && !raced {
-            return error.into();
+            // A LimitRange, a quota or the node's size refuses a resize so, and will again.
+            let resize = matches!(action, Action::Edit { how: Patch::Resize, .. }) && error.code() == Some(403);
+            return if resize { Outcome::Failed { cause: error.to_string(), permanent: true } } else { error.into() };
         }
         let stored = match self.cluster.read_live(kind, key, priority).await {
             Ok(stored) => stored,

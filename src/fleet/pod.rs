@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::View;
-use crate::api::keys::label;
+use crate::api::keys::{annotation, label};
+use crate::api::runtime::{AGENT_RUNTIME, Target};
 use crate::api::{Container, Kind, Meta, Resources, Revision, Sandbox, Time, tight};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -205,6 +206,32 @@ impl Pod {
         });
         let ended = || format!("Pod status phase is {:?}: {}", self.status.phase, self.status.message);
         container.or_else(|| self.has_ended().then(ended))
+    }
+
+    /// Of the first container, where the agent runtime runs.
+    pub fn main_status(&self) -> Option<&ContainerStatus> {
+        self.container_status(&self.containers.regular.first()?.name)
+    }
+
+    /// Names one life of the agent runtime, which forgets everything when its container restarts.
+    pub fn runtime_instance(&self) -> String {
+        format!("{}/{}", self.metadata.uid, self.main_status().map_or(0, |main| main.restart_count))
+    }
+
+    /// The address comes from the Pod, never from the Sandbox's status: that may be of an earlier Pod.
+    pub fn target(&self, sandbox: &Sandbox) -> Target {
+        let token = sandbox.runtime_token();
+        Target {
+            namespace: self.metadata.namespace.to_string(),
+            pod: self.metadata.name.to_string(),
+            pod_uid: self.metadata.uid.to_string(),
+            container: self.containers.regular.first().map(|main| main.name.to_string()).unwrap_or_default(),
+            ip: self.status.pod_ip.to_string(),
+            tls_port: sandbox.metadata.annotations.get(annotation::RUNTIME_TLS_PORT).map(str::to_owned),
+            url: sandbox.runtime_url().map(str::to_owned),
+            expects_runtime: token.is_some() || sandbox.lists_runtime(AGENT_RUNTIME),
+            token,
+        }
     }
 
     /// Why the scheduler has not placed it.

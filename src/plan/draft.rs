@@ -31,6 +31,7 @@ pub struct Draft<'a> {
     pub subject: Subject,
     pub(super) steps: Vec<Step>,
     pub(super) stalled: Option<(Reason, String)>,
+    pub(super) remark: Option<(Reason, String)>,
     withheld: Vec<StepId>,
     signals: Vec<Signal>,
     wake: Option<Time>,
@@ -39,7 +40,7 @@ pub struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub(super) fn new(world: World<'a>, ledger: &'a Ledger, subject: Subject) -> Self {
         let (steps, withheld, signals) = Default::default();
-        Self { world, ledger, subject, steps, withheld, signals, stalled: None, wake: None }
+        Self { world, ledger, subject, steps, withheld, signals, stalled: None, remark: None, wake: None }
     }
 
     /// Plans a write whose success will show in the fleet. Returns why its last try failed, if it did.
@@ -62,6 +63,7 @@ impl<'a> Draft<'a> {
     pub fn ask(&mut self, step: Step) -> Progress<'a> {
         match self.ledger.answer(&step.id) {
             Some(answer) => Progress::Answered(answer),
+            None if self.steps.iter().any(|planned| planned.id == step.id) => Progress::Planned,
             None => self.write(step).map_or(Progress::Planned, Progress::Failed),
         }
     }
@@ -79,6 +81,11 @@ impl<'a> Draft<'a> {
     /// Says in the `Stalled` condition what holds the object up. The first cause stands.
     pub fn stall(&mut self, reason: Reason, message: impl Into<String>) {
         self.stalled.get_or_insert_with(|| (reason, message.into()));
+    }
+
+    /// Like [`Self::stall`], for a fault that is worked around. It shows while nothing worse does.
+    pub fn remark(&mut self, reason: Reason, message: String) {
+        self.remark.get_or_insert((reason, message));
     }
 
     pub fn wake_at(&mut self, time: Time) {

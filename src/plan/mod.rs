@@ -9,6 +9,7 @@
 mod draft;
 mod ledger;
 pub mod member;
+pub mod op;
 pub mod sandbox;
 mod settings;
 mod signal;
@@ -75,7 +76,7 @@ pub fn plan<P: Planner>(
         }
         _ => P::plan(object, &mut draft, notes),
     };
-    match draft.stalled.take() {
+    match draft.stalled.take().or(draft.remark.take()) {
         Some((reason, message)) => {
             status.conditions_mut().set(ConditionType::Stalled, true, reason, &draft.cut(&message), world.now);
         }

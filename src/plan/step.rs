@@ -77,7 +77,7 @@ pub enum Action {
         label: &'static str,
         value: Arc<str>,
     },
-    /// Answers [`Answer::Refused`] with the template's faults, if the API server finds any.
+    /// Answers [`Answer::Refused`] with the template's faults, a line each, if the API server finds any.
     CheckTemplate {
         namespace: Arc<str>,
         template: RawJson,

@@ -1,0 +1,92 @@
+//! Giving a new or restarted runtime what its claimant gave the last one.
+
+use super::Work;
+use super::pod::Blocked;
+use crate::api::keys::annotation;
+use crate::api::runtime::token_status;
+use crate::api::{ConditionType, Reason, SandboxPhase, Time};
+use crate::fleet::Pod;
+use crate::plan::{Action, Answer, EventReason, Step};
+
+impl Work<'_, '_> {
+    pub(super) fn expect_initialisation(&mut self) {
+        let message = "Waiting for pod ready before initialization";
+        self.set(ConditionType::RuntimeInitialized, false, Reason::Pending, message);
+    }
+
+    /// Returns once there is nothing to replay. Until then `Ready` is false: a fresh runtime accepts any token.
+    pub(super) fn initialise(&mut self, pod: &Pod) -> Option<()> {
+        if !self.status.conditions.is_false(ConditionType::RuntimeInitialized) {
+            if !self.runtime_restarted(pod) {
+                return Some(());
+            }
+            self.expect_initialisation();
+        }
+        if !pod.is_ready() && self.sandbox.is_in(SandboxPhase::Running) {
+            self.sync_ready(pod);
+        }
+        self.lower_ready();
+        (pod.is_ready() && !self.sandbox.is_ready()).then_some(())?;
+        match self.replay(pod) {
+            Ok(called) => {
+                let message = "Runtime initialization completed";
+                self.set(ConditionType::RuntimeInitialized, true, Reason::Succeeded, message);
+                called.then(|| self.draft.normal(EventReason::RuntimeInitialized, message));
+                Some(())
+            }
+            Err(Blocked::Waiting) => None,
+            Err(Blocked::Failed(cause)) => {
+                let message = format!("Runtime initialization failed: {cause}");
+                self.set_failed(
+                    ConditionType::RuntimeInitialized,
+                    Reason::Failed,
+                    EventReason::RuntimeInitialized,
+                    &message,
+                );
+                None
+            }
+        }
+    }
+
+    /// Whether the first container has restarted since its runtime was last initialised.
+    fn runtime_restarted(&self, pod: &Pod) -> bool {
+        let annotations = &self.sandbox.metadata.annotations;
+        let Some(main) = pod.main_status().filter(|main| main.restart_count > 0) else { return false };
+        // A restart while it was in its pool came before the claimant's own call.
+        let claimed = annotations.get(annotation::CLAIM_TIMESTAMP).and_then(|time| time.parse::<Time>().ok());
+        let started = main.state.running.and_then(|running| running.started_at);
+        annotations.non_empty(annotation::INIT_RUNTIME_REQUEST).is_some()
+            && annotations.get(annotation::RUNTIME_INSTANCE) != Some(&pod.runtime_instance())
+            && started.is_none_or(|started| Some(started) >= claimed)
+    }
+
+    /// Returns whether there was anything to send.
+    fn replay(&mut self, pod: &Pod) -> Result<bool, Blocked> {
+        let (sandbox, instance) = (self.sandbox, pod.runtime_instance());
+        let (target, request, mounts) = (Box::new(pod.target(sandbox)), sandbox.init_request(), sandbox.mounts()?);
+        let (initialises, mounts_any) = (request.is_some(), !mounts.is_empty());
+        if initialises || target.tls_port.is_some() {
+            let step = Step::new("initialise the runtime", Action::Init { target: target.clone(), request });
+            if let Answer::Refused(why) = self.draft.ask(step.occasion(&*instance)).answer()? {
+                self.draft.warn(EventReason::RuntimeTokenMismatch, format!("Taken as initialised, although {why}"));
+            }
+        }
+        if mounts_any {
+            let step = Step::new("mount the volumes", Action::Mount { target, mounts, instance: instance.clone() });
+            self.draft.ask(step.occasion(&*instance)).answer()?;
+        }
+        let restarted = initialises && pod.main_status().is_some_and(|main| main.restart_count > 0);
+        let has_identity = sandbox.metadata.annotations.non_empty(annotation::AGENT_NAME).is_some();
+        if restarted || has_identity {
+            let token = token_status(self.now);
+            let marks = [
+                (annotation::RUNTIME_INSTANCE, &*instance, restarted),
+                (annotation::TOKEN_STATUS, &token, has_identity),
+            ];
+            let marks = marks.into_iter().filter(|(.., wanted)| *wanted).map(|(key, value, _)| (key, value));
+            let step = Step::edit("record the initialisation", sandbox, |next| next.metadata.annotations.merge(marks));
+            self.draft.ask(step.occasion(&*instance)).answer()?;
+        }
+        Ok(initialises || mounts_any || has_identity)
+    }
+}
