@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -33,6 +34,7 @@ use ports::Ports;
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     logging::start(args.log_format, args.log_level);
+    raise_open_file_limit();
     super::block_on(async {
         let stop = CancellationToken::new();
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
@@ -46,6 +48,14 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         let config = cluster_config(&args).await.context("cannot find a cluster; set KUBECONFIG or --kubeconfig")?;
         serve(args, config, stop).await.map(|()| ExitCode::SUCCESS)
     })
+}
+
+/// Some container runtimes start a process with room for 1,024 files, which is less than one port's connections.
+fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
 }
 
 async fn cluster_config(args: &Args) -> anyhow::Result<kube::Config> {

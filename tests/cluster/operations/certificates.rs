@@ -87,6 +87,21 @@ async fn the_shared_secret_is_adopted_mended_and_rotated_and_the_bundle_follows(
     eventually("the new certificate", async || Https::trusting(port, &new).handshake().await).await;
     wait_for_bundle(api, &[&new, &old]).await;
     assert!(!service.log().contains("PRIVATE KEY"));
+
+    // A bundle that cert-manager injects is not ours. Each round looks at the mutating configuration first.
+    let injected = configuration_path(Configuration::Mutating);
+    let mut theirs = api.get(&injected).await.unwrap().annotated("cert-manager.io/inject-ca-from", "a/b");
+    theirs["webhooks"][0]["clientConfig"]["caBundle"] = Value::Null;
+    api.patch(&injected, &theirs).await.unwrap();
+    for _ in 0..2 {
+        edit_entries(api, |entry| entry["clientConfig"]["caBundle"] = Value::Null).await;
+        eventually("our bundle", async || {
+            let entry = webhook_entries(api).await.pop().unwrap();
+            if entry["clientConfig"]["caBundle"].is_string() { Ok(()) } else { Err(entry.to_string()) }
+        })
+        .await;
+    }
+    assert_eq!(webhook_entries(api).await[0]["clientConfig"]["caBundle"], Value::Null);
 }
 
 #[tokio::test]
@@ -106,10 +121,14 @@ async fn a_mounted_certificate_is_reloaded_and_a_dead_webhook_blocks_no_pod_and_
     let (old, new) = (issue("old").await, issue("new").await);
     mount("old");
     let flag = format!("--webhook-cert-path={}", current.display());
-    let mut cluster = Cluster::builder().flag(&flag).garbage_collector().start().await;
+    let mut cluster = Cluster::builder().flag(&flag).flag("--enable-http2").garbage_collector().start().await;
     let (ns, port) = (cluster.namespace().await, cluster.service().webhook_port);
     ns.create(set("pool", 0)).await;
     assert_eq!(ns.sibling(SYSTEM).find(SECRET, CERTIFICATES).await, None);
+
+    let mut curl = Command::new("curl");
+    curl.args(["--silent", "--noproxy", "*", "--write-out", "%{http_version}", "--cacert"]).arg(current.join("ca.crt"));
+    assert_eq!(Output::of(curl.arg(format!("https://127.0.0.1:{port}/")), "").await.success(), "2");
 
     issue("torn").await;
     std::fs::copy(volume.join("new/tls.key"), volume.join("torn/tls.key")).unwrap();
