@@ -3,7 +3,7 @@
 use super::Verdict;
 use super::common::{check_fits_label, judge};
 use crate::api::keys::{annotation, label};
-use crate::api::runtime::AGENT_RUNTIME;
+use crate::api::runtime;
 use crate::api::{InplaceUpdate, Resize, SandboxClaim, SandboxClaimSpec, SandboxSet, Template};
 use crate::kubernetes::{FieldError, Path, Quantity, duration, names};
 
@@ -135,10 +135,7 @@ fn check_runtime(spec: &SandboxClaimSpec, pool: Option<(&SandboxSet, &Template)>
     if !spec.runtimes.is_empty() {
         verdict.warn("spec.runtimes", "is ignored: Sandboxes have the runtimes that their SandboxSet lists");
     }
-    let has_runtime = |(pool, template): (&SandboxSet, &Template)| {
-        pool.spec.runtimes.iter().any(|runtime| &*runtime.name == AGENT_RUNTIME)
-            || template.init_containers().iter().any(|container| &*container.name == "runtime")
-    };
+    let has_runtime = |(pool, template): (&SandboxSet, _)| runtime::is_present(&pool.spec.runtimes, Some(template));
     let way_out = match pool.map(has_runtime) {
         _ if spec.skip_init_runtime => "remove spec.skipInitRuntime",
         Some(false) => "add agent-runtime to the SandboxSet's spec.runtimes",

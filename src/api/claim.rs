@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::crd::{at_least_a_second, immutable, keyed_by};
 use super::runtime::Mount;
-use super::{Conditions, HasConditions, Kind, Object, RuntimeRef, Spec, Time, is_default};
+use super::{Conditions, HasConditions, Key, Kind, Object, RuntimeRef, Spec, Time, is_default};
 use crate::kubernetes::{Quantity, StringMap};
 
 pub type SandboxClaim = Object<SandboxClaimSpec>;
@@ -141,5 +141,33 @@ pub struct SandboxClaimStatus {
 impl HasConditions for SandboxClaimStatus {
     fn conditions_mut(&mut self) -> &mut Conditions {
         &mut self.conditions
+    }
+}
+
+impl SandboxClaim {
+    pub fn is_completed(&self) -> bool {
+        self.status.phase == Some(ClaimPhase::Completed)
+    }
+
+    /// The SandboxSet that it takes from.
+    pub fn pool(&self) -> Key {
+        self.key().sibling(&self.spec.template_name)
+    }
+
+    pub fn replicas(&self) -> usize {
+        usize::try_from(self.spec.replicas).unwrap_or(0)
+    }
+
+    /// The count in the stored status.
+    pub fn claimed(&self) -> usize {
+        usize::try_from(self.status.claimed_replicas).unwrap_or(0)
+    }
+}
+
+impl InplaceUpdate {
+    /// The cpu that it asks for, under `requests` and `limits`.
+    pub fn cpu(&self) -> impl Iterator<Item = (&'static str, &Quantity)> {
+        let fields = self.resources.iter().flat_map(|it| [("requests", &it.requests), ("limits", &it.limits)]);
+        fields.filter_map(|(field, amounts)| Some((field, amounts.get("cpu")?)))
     }
 }

@@ -14,7 +14,9 @@ open_enum! {
         // On an op.
         Started, Observed, Progressing, Recovering, SandboxesFailed, SandboxesSkipped,
         // On a claim.
-        Completed, TimedOut,
+        Completed, TimedOut, InplaceUpdateFailed,
+        // On a pool.
+        Stocked, Outdated,
     }
 }
 
@@ -40,7 +42,9 @@ open_enum! {
         ProgressDeadlineExceeded, InRecoveryWindow, NotApplicable,
         // Of a claim.
         AllReplicasClaimed, TimeoutReached, ClaimTimeoutReached, SandboxSetNotFound, FeatureGateDisabled,
-        InvalidClaimSpec,
+        InvalidClaimSpec, NoAvailableSandboxes, PreparationFailed, UnknownPhase,
+        // Of a pool.
+        AllAvailable, MembersMissing, MembersStarting, MembersWaiting, MembersFailing, TemplateNameTaken,
     }
 }
 

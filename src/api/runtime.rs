@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::keys::annotation;
-use super::{Sandbox, Time, is_default};
+use super::{RuntimeRef, Sandbox, Template, Time, is_default};
 use crate::kubernetes::StringMap;
 
 /// The entry of `spec.runtimes` that injects the agent runtime.
@@ -72,6 +72,12 @@ pub struct Mount {
     /// Only recorded.
     #[serde(default, skip_serializing_if = "StringMap::is_empty")]
     pub attributes: StringMap,
+}
+
+/// Whether a Pod made from these has an agent runtime, injected or as its template's own init container.
+pub fn is_present(runtimes: &[RuntimeRef], template: Option<&Template>) -> bool {
+    runtimes.iter().any(|runtime| &*runtime.name == AGENT_RUNTIME)
+        || template.is_some_and(|it| it.init_containers().iter().any(|container| &*container.name == "runtime"))
 }
 
 /// The value of the token status annotation for a token issued now.

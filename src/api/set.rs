@@ -129,7 +129,19 @@ pub enum RecyclePolicy {
     ReplacePod,
 }
 
+impl Budget {
+    /// The count for a pool of `replicas`. Text that is no percentage counts as 1.
+    pub fn resolve(&self, replicas: usize) -> Option<usize> {
+        let count = self.max_unavailable.as_ref()?.resolve(replicas).unwrap_or(1);
+        Some(usize::try_from(count).unwrap_or(0))
+    }
+}
+
 impl SandboxSet {
+    pub fn replicas(&self) -> usize {
+        usize::try_from(self.spec.replicas).unwrap_or(0)
+    }
+
     /// Fails with the annotation's value when that names no policy.
     pub fn recycle_policy(&self) -> Result<RecyclePolicy, &str> {
         match self.metadata.annotations.get(super::keys::annotation::RECYCLE_POLICY) {

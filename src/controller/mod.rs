@@ -19,7 +19,9 @@ use crate::api::{Kind, Meta, Spec, Time};
 use crate::client::{ApiError, Cluster, Request};
 use crate::fleet::{Fleet, Priority, Wake};
 use crate::metrics::Controller;
+use crate::plan::claim::ClaimPlanner;
 use crate::plan::op::OpPlanner;
+use crate::plan::pool::PoolPlanner;
 use crate::plan::sandbox::SandboxPlanner;
 use crate::plan::{Planner, Settings};
 use crate::runtime::Runtime;
@@ -128,6 +130,8 @@ pub async fn run(cluster: Cluster, runtime: Arc<Runtime>, options: Options, lead
     let mut crew = Crew { shared: shared.clone(), queues: Vec::new(), workers: Vec::new() };
     crew.add::<SandboxPlanner>(Controller::Sandbox, workers.sandbox);
     crew.add::<OpPlanner>(Controller::Op, workers.op);
+    crew.add::<ClaimPlanner>(Controller::Claim, workers.claim);
+    crew.add::<PoolPlanner>(Controller::Set, workers.set);
 
     let queues = crew.queues;
     let route = Arc::new(move |Wake { kind, key, priority }| {

@@ -3,19 +3,25 @@
 //! All of it can lag the API server, so a plan made from it is carried out only by guarded writes. Every change also
 //! says whose plan it may have outdated ([`Fleet::take_wakes`]).
 
+mod holdings;
+mod line;
 mod pod;
+mod pools;
 mod priority;
 mod selection;
+mod stock;
 mod store;
 mod wake;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+pub use holdings::Losses;
 pub use pod::*;
 pub use priority::{Lanes, Priority};
 pub use selection::Selection;
 use selection::Selections;
+pub use stock::{Extras, Lot, Standing, Stock};
 pub use store::{Source, Store, View};
 pub use wake::Wake;
 
@@ -89,6 +95,9 @@ pub struct Fleet {
     pub ops: Store<Op>,
 
     selections: Selections,
+    stocks: stock::Stocks,
+    holdings: holdings::Holdings,
+    lines: line::Lines,
     /// Sandboxes with a priority whose first Pod is not running yet.
     starting: BTreeSet<Key>,
     /// Sandboxes with a write of ours on its way, which no other plan should count on.
@@ -113,6 +122,9 @@ impl Fleet {
                 self.shared_pod_specs.share(&mut Arc::make_mut(&mut new).containers);
                 let Some((_, new)) = self.pods.put(new, source) else { return };
                 self.wake_sandbox(&new.metadata.key());
+                if new.unscheduled().is_some() {
+                    self.member_touched(&new.metadata.key());
+                }
             }
             Item::Set(mut new) => {
                 self.share(&mut Arc::make_mut(&mut new).spec.template);
@@ -225,6 +237,7 @@ impl Fleet {
 
     pub fn release(&mut self, sandbox: &Key) {
         self.reserved.remove(sandbox);
+        self.member_touched(sandbox);
     }
 
     pub fn runs_hook(&self, sandbox: &Key) -> bool {
@@ -251,6 +264,7 @@ impl Fleet {
         } else {
             self.starting.remove(&key);
         }
+        self.member_changed(old, new);
         for op in self.selections.sandbox_changed(&key, new) {
             self.wake(Kind::Op, op, Priority::InUse);
         }
@@ -273,25 +287,5 @@ impl Fleet {
             self.wake_sandbox(&sandbox);
         }
         self.wake(Kind::Op, key, Priority::InUse);
-    }
-
-    fn set_changed(&mut self, old: Option<&SandboxSet>, new: Option<&SandboxSet>) {
-        let Some(key) = new.or(old).map(SandboxSet::key) else { return };
-        self.wake(Kind::Set, key, Priority::Refill);
-    }
-
-    fn template_changed(&mut self, template: &SandboxTemplate) {
-        let Meta { name, namespace, .. } = &template.metadata;
-        let owner = template.metadata.controller(Kind::Set).map(|owner| &owner.uid);
-        let uses = |set: &&Arc<SandboxSet>| {
-            owner == Some(&set.metadata.uid) || set.spec.template_ref.as_ref().is_some_and(|to| *to.name == **name)
-        };
-        let sets: Vec<_> = self.sets.within(namespace).filter(uses).map(|set| set.key()).collect();
-        sets.into_iter().for_each(|set| self.wake(Kind::Set, set, Priority::Refill));
-    }
-
-    fn claim_changed(&mut self, old: Option<&SandboxClaim>, new: Option<&SandboxClaim>) {
-        let Some(key) = new.or(old).map(SandboxClaim::key) else { return };
-        self.wake(Kind::Claim, key, Priority::Claim);
     }
 }

@@ -61,6 +61,10 @@ impl<T: View> Store<T> {
         self.objects.get(key)
     }
 
+    pub fn named(&self, namespace: &Arc<str>, name: &Arc<str>) -> Option<&Arc<T>> {
+        self.get(&Key { namespace: namespace.clone(), name: name.clone() })
+    }
+
     pub fn len(&self) -> usize {
         self.objects.len()
     }

@@ -1,7 +1,7 @@
 //! Whose plan a change has outdated, and how soon that matters.
 
 use super::{Fleet, Priority};
-use crate::api::{Key, Kind, Sandbox};
+use crate::api::{Key, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wake {
@@ -14,10 +14,6 @@ impl Fleet {
     /// The wake-ups since the last call. Whoever changes the fleet must take them, or they pile up.
     pub fn take_wakes(&mut self) -> impl Iterator<Item = Wake> {
         self.wakes.drain(..)
-    }
-
-    pub fn sandbox_priority(&self, sandbox: &Sandbox) -> Priority {
-        if sandbox.pool().is_some() { Priority::Refill } else { Priority::InUse }
     }
 
     pub(super) fn wake(&mut self, kind: Kind, key: Key, priority: Priority) {

@@ -1,5 +1,6 @@
 //! The Sandbox that a pool makes, for its stock or for a claim, and that a recycled one is made into again.
 
+use super::Settings;
 use crate::api::keys::{PREFIX, annotation, label};
 use crate::api::{Kind, Meta, OwnerRef, Revision, Sandbox, SandboxSet, SandboxSpec, Template};
 
@@ -19,9 +20,8 @@ pub fn new_member(set: &SandboxSet, template: &Template, revision: &Revision) ->
         (label::CLAIMED, "false"),
         (label::TEMPLATE_HASH, revision.as_str()),
     ]);
-    let pod_labels = if template.labels().is_empty() { template.labels() } else { &labels };
     let spec = SandboxSpec {
-        template: set.spec.template.as_ref().map(|inline| inline.with_metadata(pod_labels, &annotations)),
+        template: set.spec.template.as_ref().map(|inline| inline.with_metadata(&labels, &annotations)),
         template_ref: reference.cloned(),
         volume_claim_templates: set.spec.volume_claim_templates.clone(),
         runtimes: set.spec.runtimes.clone(),
@@ -38,4 +38,10 @@ pub fn new_member(set: &SandboxSet, template: &Template, revision: &Revision) ->
         member.metadata.annotations.insert(annotation::IMMUTABLE_HASH, hash.as_str());
     }
     member
+}
+
+/// How the names of a pool's Sandboxes begin. With `suffix` more characters they still fit a label and a host name.
+pub fn name_prefix(set: &SandboxSet, settings: &Settings, suffix: usize) -> String {
+    let infix = settings.name_infix.as_ref().map(|infix| format!("{infix}-")).unwrap_or_default();
+    format!("{}-{infix}", set.metadata.name).chars().take(63 - suffix).collect()
 }

@@ -6,10 +6,13 @@
 //! - A plan's status must be true whether or not its steps are ever carried out.
 //! - To have something stored before a step, put it in the status, and plan the step only once it is in the object.
 
+pub mod claim;
 mod draft;
 mod ledger;
 pub mod member;
+mod obstacle;
 pub mod op;
+pub mod pool;
 pub mod sandbox;
 mod settings;
 mod signal;

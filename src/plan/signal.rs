@@ -89,6 +89,7 @@ pub enum EventReason {
     RollingUpdate,
     SandboxScaledDown,
     FailedSandboxDeleted,
+    TemplateNameTaken,
     // On a claim.
     SandboxClaimed,
     NoAvailableSandboxes,
@@ -96,4 +97,6 @@ pub enum EventReason {
     FeatureGateDisabled,
     SandboxClaimTTLDelete,
     UnknownPhase,
+    InvalidClaimSpec,
+    PreparationFailed,
 }

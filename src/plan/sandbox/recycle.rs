@@ -259,5 +259,11 @@ fn reset(sandbox: &mut Sandbox, set: &SandboxSet, added: Added) {
     let listed = |keys: &Option<Vec<String>>, key: &str| keys.iter().flatten().any(|added| added == key);
     metadata.labels.retain(|key| !listed(&added.labels, key) && ![label::CLAIM_NAME, label::SANDBOX_ID].contains(&key));
     metadata.labels.insert(label::CLAIMED, "false");
+    // The pool's selector must match the Pod again.
+    if let Some(template) = spec.template.as_mut().filter(|template| template.labels().is_true(label::CLAIMED)) {
+        let mut labels = template.labels().clone();
+        labels.insert(label::CLAIMED, "false");
+        *template = template.with_metadata(&labels, template.annotations());
+    }
     metadata.annotations.retain(|key| !listed(&added.annotations, key) && !CLAIM_ANNOTATIONS.contains(&key));
 }
