@@ -1,0 +1,5 @@
+//! The real planners under every order of crashes, stale reads and lost replies, checked with stateright.
+
+mod claims;
+mod process;
+mod store;
