@@ -36,7 +36,7 @@ pub struct Notes {
     failures: Failures,
 }
 
-impl Planner for Claims {
+impl Planner for ClaimPlanner {
     type Spec = SandboxClaimSpec;
     type Notes = Notes;
 
