@@ -1,4 +1,5 @@
 # Three Python and three Node.js Sandboxes. One of each belongs to the research team.
+# `sleep` ignores SIGTERM, so without the short grace period a real node would take 30 s to replace each Pod.
 apiVersion: agents.kruise.io/v1alpha1
 kind: Sandbox
 metadata:
@@ -7,6 +8,7 @@ metadata:
 spec:
   template:
     spec:
+      terminationGracePeriodSeconds: 1
       containers:
         - {name: main, image: "python:3.12", command: [sleep, infinity]}
 ---
@@ -18,6 +20,7 @@ metadata:
 spec:
   template:
     spec:
+      terminationGracePeriodSeconds: 1
       containers:
         - {name: main, image: "python:3.12", command: [sleep, infinity]}
 ---
@@ -29,6 +32,7 @@ metadata:
 spec:
   template:
     spec:
+      terminationGracePeriodSeconds: 1
       containers:
         - {name: main, image: "python:3.12", command: [sleep, infinity]}
 ---
@@ -40,6 +44,7 @@ metadata:
 spec:
   template:
     spec:
+      terminationGracePeriodSeconds: 1
       containers:
         - {name: main, image: "node:22", command: [sleep, infinity]}
 ---
@@ -51,6 +56,7 @@ metadata:
 spec:
   template:
     spec:
+      terminationGracePeriodSeconds: 1
       containers:
         - {name: main, image: "node:22", command: [sleep, infinity]}
 ---
@@ -62,5 +68,6 @@ metadata:
 spec:
   template:
     spec:
+      terminationGracePeriodSeconds: 1
       containers:
         - {name: main, image: "node:22", command: [sleep, infinity]}
