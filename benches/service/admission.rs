@@ -7,8 +7,9 @@ use sandkeeper::api::keys::annotation;
 
 use crate::Args;
 use crate::report::{Report, ms, percentile};
-use crate::rig::{CONNECTIONS, NAMESPACE, POOL, Rig, sandboxes, template_with};
+use crate::rig::{CONNECTIONS, NAMESPACE, POOL, Rig, sandboxes};
 use crate::support::*;
+use crate::template::template_with;
 
 const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 

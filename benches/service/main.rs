@@ -17,6 +17,7 @@ mod fleet;
 mod floor;
 mod report;
 mod rig;
+mod template;
 
 use std::path::PathBuf;
 

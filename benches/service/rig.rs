@@ -10,6 +10,7 @@ use sandkeeper::dev::{ControlPlane, Options, Process};
 
 use crate::Args;
 use crate::support::*;
+use crate::template::template;
 
 pub const NAMESPACE: &str = "bench";
 pub const POOL: &str = "pool";
@@ -151,30 +152,6 @@ impl Rig {
     pub async fn wait_full(&self, size: usize) {
         self.wait_until(SET, 1, |set| set["status"]["availableReplicas"] == size).await;
     }
-}
-
-pub fn template() -> Value {
-    template_with(10)
-}
-
-pub fn template_with(variables: usize) -> Value {
-    let env: Vec<_> = (0..variables)
-        .map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("the value of setting {n}")}))
-        .collect();
-    json!({
-        "metadata": {"labels": {"app": "interpreter"}},
-        "spec": {
-            "containers": [{
-                "name": "main",
-                "image": "app:1",
-                "env": env,
-                "resources": {"requests": {"cpu": "500m", "memory": "512Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}},
-                "ports": [{"name": "runtime", "containerPort": 49983}],
-                "volumeMounts": [{"name": "work", "mountPath": "/work"}],
-            }],
-            "volumes": [{"name": "work", "emptyDir": {}}],
-        },
-    })
 }
 
 /// Sandboxes `own-0` and so on, labelled `app=interpreter`.

@@ -62,6 +62,11 @@ struct Shared {
 }
 
 impl Shared {
+    fn new(cluster: Cluster, runtime: Arc<Runtime>, settings: Settings, leadership: Leadership) -> Arc<Self> {
+        let (events, turns) = Default::default();
+        Arc::new(Self { cluster, runtime, settings, leadership, leading_since: now(), events, turns })
+    }
+
     /// The way out for every write.
     async fn send(&self, request: Request, priority: Priority) -> Result<Bytes, ApiError> {
         self.cluster.send_if(request, priority, || self.leadership.is_leading()).await
@@ -125,8 +130,7 @@ pub async fn run(cluster: Cluster, runtime: Arc<Runtime>, options: Options, lead
         () = leadership.ended() => return,
     }
     let Options { workers, settings } = options;
-    let (events, turns) = Default::default();
-    let shared = Arc::new(Shared { cluster, runtime, settings, leadership, leading_since: now(), events, turns });
+    let shared = Shared::new(cluster, runtime, settings, leadership);
     let mut crew = Crew { shared: shared.clone(), queues: Vec::new(), workers: Vec::new() };
     crew.add::<SandboxPlanner>(Controller::Sandbox, workers.sandbox);
     crew.add::<OpPlanner>(Controller::Op, workers.op);

@@ -84,3 +84,63 @@ impl<P: Planner> Worker<P> {
         self.queue.done(key, wake.map(|after| (after, priority)));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+    use crate::api::{Meta, Sandbox, SandboxSpec, SandboxStatus, Version};
+    use crate::client::{self, Cluster};
+    use crate::controller::lease::Leadership;
+    use crate::fleet::{Fleet, Item, Source};
+    use crate::plan::{Draft, Settings};
+    use crate::runtime::Runtime;
+
+    /// Panics at its first plan, under the fleet's lock.
+    struct Brittle;
+
+    impl Planner for Brittle {
+        type Spec = SandboxSpec;
+        type Notes = bool;
+
+        fn find<'a>(fleet: &'a Fleet, key: &Key) -> Option<&'a Arc<Sandbox>> {
+            fleet.sandboxes.get(key)
+        }
+
+        fn priority(_: &Fleet, _: &Sandbox) -> Priority {
+            Priority::InUse
+        }
+
+        fn plan(sandbox: &Sandbox, _: &mut Draft<'_>, has_panicked: &mut bool) -> SandboxStatus {
+            assert!(std::mem::replace(has_panicked, true), "the first plan panics");
+            sandbox.status.clone()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_pass_that_panics_is_counted_and_tried_again() {
+        let unused =
+            tower::service_fn(async |_| Err::<http::Response<kube::client::Body>, _>("this planner sends nothing"));
+        let client = kube::Client::new(unused, "default");
+        let cluster = Cluster::new(client.clone(), Arc::default(), client::Options::default());
+        let sandbox = Sandbox { metadata: Meta { version: Version(1), ..Meta::default() }, ..Sandbox::default() };
+        let queue = Arc::new(Queue::new(cluster.metrics().clone(), Controller::Sandbox));
+        queue.add(sandbox.key(), Priority::InUse);
+        cluster.update(|fleet| fleet.apply(Item::Sandbox(sandbox.into()), Source::Watch));
+        let runtime = Runtime::new(client, Default::default()).unwrap();
+        let leadership = Leadership::always(CancellationToken::new());
+        let shared = Shared::new(cluster.clone(), runtime.into(), Settings::default(), leadership);
+        tokio::spawn(work::<Brittle>(shared, queue, Controller::Sandbox, 1));
+
+        let counted = |series: &str| cluster.metrics().render().lines().any(|line| line == series);
+        let success = r#"controller_runtime_reconcile_total{controller="sandbox-controller",result="success"} 1"#;
+        let retried = async {
+            while !counted(success) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        timeout(Duration::from_secs(60), retried).await.unwrap();
+        assert!(counted(r#"controller_runtime_reconcile_panics_total{controller="sandbox-controller"} 1"#));
+    }
+}
