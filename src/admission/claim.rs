@@ -23,6 +23,7 @@ pub(super) const RESERVED: &[&str] = &[
     label::UPGRADE_LOCK,
     annotation::IMMUTABLE_HASH,
     annotation::ADOPTED_REVISION,
+    annotation::POD_BASELINE,
     annotation::PRIORITY,
     annotation::APPLIED_TEMPLATE,
     annotation::INPLACE_STATE,

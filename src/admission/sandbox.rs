@@ -25,7 +25,7 @@ pub fn sandbox(sandbox: &Sandbox, stored: Option<&Sandbox>) -> Verdict {
             (None, Some(_)) => {}
         }
         for fault in found.faults {
-            verdict.warn(&fault.path, format_args!("the Sandbox may get no Pod: {}", fault.message()));
+            verdict.warn(&fault.path, format_args!("{} (accepted, but the Sandbox may get no Pod)", fault.message()));
         }
         verdict.warnings.extend(found.warnings);
     })

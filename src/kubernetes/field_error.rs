@@ -8,6 +8,8 @@ use serde_json::Value;
 const MAX_QUOTED_CHARS: usize = 320;
 /// Keeps an answer readable, and small enough to store in a condition.
 const MAX_JOINED: usize = 50;
+/// The advice for a number or a boolean where text belongs. Whoever has the file at hand can say more.
+pub const QUOTE_IT: &str = "put it in quotes";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Problem {
@@ -83,7 +85,7 @@ impl FieldError {
             Value::Object(_) => "an object",
         };
         let needs_quotes = wanted == "a string" && (found.is_boolean() || found.is_number());
-        let hint = if needs_quotes { "; put it in quotes" } else { "" };
+        let hint = if needs_quotes { format!("; {QUOTE_IT}") } else { String::new() };
         Self::new(path, Problem::Invalid, format_args!("must be {wanted}, not {name}{hint}"))
     }
 

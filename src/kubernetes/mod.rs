@@ -19,7 +19,7 @@ pub(crate) mod testing;
 
 pub use canonical::canonical_json;
 pub use defaults::{default_pod_template, default_volume_claim, fill};
-pub use field_error::{FieldError, Path, Problem, quoted};
+pub use field_error::{FieldError, Path, Problem, QUOTE_IT, quoted};
 pub use fields::Root;
 pub use int_or_percent::IntOrPercent;
 pub use merge::strategic_merge;

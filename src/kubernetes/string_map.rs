@@ -108,6 +108,7 @@ impl Serialize for StringMap {
 }
 
 #[derive(Deserialize)]
+#[serde(transparent)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 struct Entries;

@@ -4,6 +4,7 @@
 mod support;
 
 mod crds;
+mod examples;
 mod installation;
 mod revisions;
 mod runtime_wire;

@@ -1,4 +1,5 @@
-use sandkeeper::api::{SandboxSetSpec, SandboxSpec};
+use sandkeeper::admission::{self, Policy};
+use sandkeeper::api::{Kind, SandboxSetSpec, SandboxSpec};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -28,5 +29,20 @@ fn every_sandbox_gets_the_same_two_hashes() {
 fn every_stored_pool_gets_the_same_revision() {
     for row in crate::rows("observed/pool-revisions.jsonl") {
         assert_eq!(row["revision"], pool_revision(&row["stored"]), "{row}");
+    }
+}
+
+/// OpenKruise's controller also respells the spec, so the two are compared by all that they are read for.
+#[test]
+fn our_defaults_give_every_pool_a_stored_spec_that_means_the_same() {
+    for row in crate::rows("observed/pool-revisions.jsonl") {
+        let ours = admission::defaults(Kind::Set, &row["sent"], None, &Policy::default());
+        assert_eq!(row["revision"], pool_revision(&ours), "{row}");
+        let meaning = |spec: &Value| {
+            let spec: SandboxSetSpec = decode(spec);
+            let canonical = spec.template.as_ref().unwrap().canonical().unwrap();
+            (canonical, SandboxSetSpec { template: None, volume_claim_templates: None, ..spec })
+        };
+        assert_eq!(meaning(&ours), meaning(&row["stored"]));
     }
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::Severity;
+use crate::kubernetes::QUOTE_IT;
 
 /// Both count from 1; the column in characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +45,7 @@ pub struct Node {
 /// An alias shares what its anchor holds.
 #[derive(Clone, Debug)]
 pub enum Content {
-    /// `written` is kept where the value is not the text that was written.
+    /// `written` is kept where YAML took the text for more than text.
     Scalar {
         value: Value,
         written: Option<Rc<str>>,
@@ -85,10 +86,11 @@ impl Node {
     /// Places `message` at the field that `path` names or, if that is absent, at the nearest one around it.
     pub fn note_at(&self, path: &str, severity: Severity, message: &impl Display) -> Note {
         let (node, mut message) = (self.nearest(path), message.to_string());
-        if let Content::Scalar { value, written: Some(written) } = &node.content
-            && message.ends_with("put it in quotes")
-        {
-            message += &format!(" (kubectl reads {written} as {value}: write \"{written}\")");
+        if let Content::Scalar { value, written: Some(written) } = &node.content {
+            let read = value.to_string();
+            let cause =
+                if read == **written { String::new() } else { format!("kubectl reads {written} as {read}, so ") };
+            message = message.replace(QUOTE_IT, &format!("{cause}write \"{written}\" in quotes"));
         }
         Note { at: node.at, severity, message }
     }

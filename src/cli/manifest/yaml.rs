@@ -10,6 +10,7 @@ use super::node::{Content, Node, Note, Place};
 use super::scalar;
 use crate::kubernetes::quoted;
 
+const MERGE: &str = "<<";
 const MAX_DEPTH: usize = 120;
 /// What the aliases of one document may repeat, in bytes. A few nested ones could otherwise fill the memory.
 const MAX_REPEATED: usize = 8 << 20;
@@ -163,7 +164,7 @@ fn scalar_node(text: &str, is_text: bool, at: Place) -> Node {
     if text.contains("{{") && [".Values", ".Release", ".Chart"].iter().any(|root| text.contains(root)) {
         notes.push(Note::warning(at, "this looks like an unrendered template: check the output of `helm template`"));
     }
-    let written = (!value.is_string()).then(|| text.into());
+    let written = (!value.is_string() || (text == MERGE && !is_text)).then(|| text.into());
     Node { at, content: Content::Scalar { value, written }, notes }
 }
 
@@ -176,7 +177,7 @@ fn mapping(at: Place, children: Vec<Node>) -> Result<Node, Note> {
     let mut children = children.into_iter();
     while let Some((key, value)) = children.next().zip(children.next()) {
         let name = key_name(&key, &mut notes)?;
-        if name != "<<" {
+        if !matches!(&key.content, Content::Scalar { written: Some(written), .. } if &**written == MERGE) {
             notes.extend(octal_surprise(&name, &value));
             if let Some((first, true)) = fields.insert(name.clone(), (Node { at: key.at, ..value }, true)) {
                 let message =
