@@ -174,6 +174,9 @@ fn kind_of(node: &Node) -> Result<Option<Kind>, FieldError> {
         (None, Some(meant)) if is_our_group => {
             Err(FieldError::invalid("kind", name, format_args!("did you mean {}?", quoted(meant))))
         }
+        (None, None) if is_our_group && !name.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+            Err(FieldError::invalid("kind", name, "must be ASCII letters, such as SandboxSet"))
+        }
         _ => Ok(None),
     }
 }

@@ -10,6 +10,8 @@ use super::node::{Content, Node, Note, Place};
 use super::scalar;
 use crate::kubernetes::quoted;
 
+const NO_BREAK_SPACE: char = '\u{a0}';
+const PASTED_SPACE: &str = "this is a no-break space, as pasted from a page: use a plain one";
 const MERGE: &str = "<<";
 const MAX_DEPTH: usize = 120;
 /// What the aliases of one document may repeat, in bytes. A few nested ones could otherwise fill the memory.
@@ -52,8 +54,10 @@ fn with_likely_cause(fault: Note, text: &str) -> Note {
             (offset, "these braces are an unrendered template: check the output of `helm template` instead")
         } else if let Some(offset) = indent.find('\t') {
             (offset, "this line is indented with a tab, which YAML forbids: use spaces")
+        } else if content.starts_with("```") {
+            (0, "this is a Markdown fence, as pasted from a page: remove the line")
         } else {
-            (indent.find('\u{a0}')?, "this line is indented with a no-break space, as pasted from a page: use spaces")
+            (indent.find(NO_BREAK_SPACE).or_else(|| Some(content.find(":\u{a0}")? + 1))?, PASTED_SPACE)
         };
         Some(Note::error(Place { line, column: content[..offset].chars().count() + 1 }, message))
     });
@@ -79,11 +83,13 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn documents(&mut self, documents: &mut Vec<Node>) -> Result<(), Note> {
+        let mut root = None;
         loop {
             match self.next()? {
                 (Event::StreamEnd, _) => return Ok(()),
-                (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => self.repeated = 0,
-                (event, at) => documents.push(self.node(event, at, 0)?),
+                (Event::StreamStart | Event::DocumentStart(..), _) => self.repeated = 0,
+                (Event::DocumentEnd, _) => documents.extend(root.take()),
+                (event, at) => root = Some(self.node(event, at, 0)?),
             }
         }
     }
@@ -164,6 +170,12 @@ fn scalar_node(text: &str, is_text: bool, at: Place) -> Node {
     if text.contains("{{") && [".Values", ".Release", ".Chart"].iter().any(|root| text.contains(root)) {
         notes.push(Note::warning(at, "this looks like an unrendered template: check the output of `helm template`"));
     }
+    if !is_text && text.split(' ').next().is_some_and(|word| word.contains(":\u{a0}")) {
+        notes.push(Note::warning(
+            at,
+            "a no-break space follows the colon, so this is text and no field: use a plain one",
+        ));
+    }
     let written = (!value.is_string() || (text == MERGE && !is_text)).then(|| text.into());
     Node { at, content: Content::Scalar { value, written }, notes }
 }
@@ -208,8 +220,8 @@ fn mapping(at: Place, children: Vec<Node>) -> Result<Node, Note> {
 fn key_name(key: &Node, notes: &mut Vec<Note>) -> Result<String, Note> {
     match &key.content {
         Content::Scalar { value: Value::String(name), .. } => {
-            if name.starts_with('\u{a0}') {
-                return Err(Note::error(key.at, "a key may not start with a no-break space"));
+            if name.starts_with(NO_BREAK_SPACE) {
+                return Err(Note::error(key.at, PASTED_SPACE));
             }
             Ok(name.clone())
         }
