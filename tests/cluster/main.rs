@@ -4,8 +4,10 @@
 mod support;
 
 mod admission;
+mod claims;
 mod dev_command;
 mod faults;
 mod operations;
+mod pools;
 mod runtime_calls;
 mod simulation;

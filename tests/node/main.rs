@@ -5,6 +5,7 @@ mod support;
 
 mod harness;
 
+mod claims;
 mod hook_transports;
 mod installation;
 mod promtool;

@@ -50,6 +50,11 @@ impl Recorder {
         self.seen.lock().unwrap().clone()
     }
 
+    /// How many recorded versions `fit`, without copying them.
+    pub fn count(&self, fits: impl Fn(&Value) -> bool) -> usize {
+        self.seen.lock().unwrap().iter().filter(|seen| fits(&seen.object)).count()
+    }
+
     /// The versions of the objects called `name`.
     pub fn versions(&self, name: &str) -> Vec<Value> {
         self.all().into_iter().map(|seen| seen.object).filter(|object| object.name() == name).collect()

@@ -6,6 +6,8 @@ mod backoff;
 mod grow;
 mod members;
 pub mod revision;
+#[cfg(test)]
+pub(super) mod scene;
 mod shrink;
 mod snapshot;
 mod status;
