@@ -64,7 +64,7 @@ async fn main() -> ExitCode {
     let mut workload = Workload::start(ns.clone(), args.seed).await;
 
     let memory = storm(&args, &mut cluster, &mut workload).await;
-    let mut breaches = settle(&ns, &workload).await;
+    let mut breaches = settle(&ns, &mut workload).await;
     breaches.extend(rest(&cluster, Duration::from_secs((args.seconds / 4).clamp(10, 60))).await);
     let versions = history.finish();
     breaches.extend(promises::replay(&versions, &workload.deleted));
@@ -138,7 +138,7 @@ async fn leader(cluster: &Cluster) -> usize {
 }
 
 /// With faults over, everything must end, come right or say what is wrong.
-async fn settle(ns: &Namespace, workload: &Workload) -> Vec<Breach> {
+async fn settle(ns: &Namespace, workload: &mut Workload) -> Vec<Breach> {
     let started = Instant::now();
     let breaches = loop {
         let breaches = promises::unsettled(ns).await;

@@ -118,7 +118,8 @@ impl Workload {
     }
 
     /// A refused Pod is tried again for ever, and a claim is deleted by its timer.
-    pub async fn remove_what_is_never_at_rest(&self) {
+    pub async fn remove_what_is_never_at_rest(&mut self) {
+        self.deleted.insert(self.ns.get(SANDBOX, INVALID).await.uid().to_owned());
         self.ns.delete(SANDBOX, INVALID).await;
         self.ns.api.delete(&CLAIM.path(&self.ns.name), &json!({})).await.unwrap();
     }
