@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Policy, Warning};
 use crate::api::Kind;
-use crate::kubernetes::{default_pod_template, default_volume_claim, fill};
+use crate::kubernetes::{Root, canonical_json, default_pod_template, default_volume_claim, fill};
 
 /// The `spec` to store in place of the one that was sent. `stored` is the one that an update replaces.
 pub fn defaults(kind: Kind, sent: &Value, stored: Option<&Value>, policy: &Policy) -> Value {
@@ -14,7 +14,9 @@ pub fn defaults(kind: Kind, sent: &Value, stored: Option<&Value>, policy: &Polic
     }
     // A pool that was stored without defaults must not be rebuilt because somebody scales it.
     let is_edited = |field: &str| !sent[field].is_null() && stored.is_none_or(|stored| stored[field] != sent[field]);
-    if is_edited("template") {
+    let meaning = |spec: &Value| canonical_json(Root::PodTemplate, &spec["template"]).ok();
+    let is_respelled = || stored.filter(|it| !it["template"].is_null()).is_some_and(|it| meaning(it) == meaning(sent));
+    if is_edited("template") && !is_respelled() {
         default_pod_template(&mut spec["template"]);
         if let Some(Value::Object(pod)) = spec["template"].get_mut("spec") {
             pod.insert("automountServiceAccountToken".into(), false.into());

@@ -182,6 +182,8 @@ fn defaults_leave_alone_what_an_update_does_not_touch() {
     assert_eq!(defaults(Kind::Set, &sparse, Some(&sparse), &policy), sparse);
     let scaled = defaults(Kind::Set, &with(sparse.clone(), json!({"replicas": 2})), Some(&sparse), &policy);
     assert_eq!(scaled["template"], sparse["template"]);
+    let respelled = with(sparse.clone(), json!({"template": {"metadata": {}}}));
+    assert_eq!(defaults(Kind::Set, &respelled, Some(&sparse), &policy)["template"], respelled["template"]);
 }
 
 fn locked() -> Value {

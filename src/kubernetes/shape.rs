@@ -8,6 +8,9 @@ use super::field_error::path_under;
 use super::fields::{Field, Holds, Item, Record};
 use super::{FieldError, Path, Root, merge};
 
+/// A suggestion costs a pass over the known words, which a flood of faults in one object must not multiply.
+pub(super) const MAX_SUGGESTIONS: usize = 100;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnknownField {
     pub path: String,
@@ -36,14 +39,17 @@ impl fmt::Display for UnknownField {
 
 /// The known word that `word` is most likely a slip for.
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
+    /// Comparing two words costs the product of their lengths.
+    const MAX_BYTES: usize = 128;
+
+    let word = Some(word).filter(|word| word.len() <= MAX_BYTES)?.to_lowercase();
     let allowed = (word.len() / 3).clamp(1, 3);
     known
         .into_iter()
         .filter(|known| known.len().abs_diff(word.len()) <= allowed)
         .map(|known| (strsim::osa_distance(&word, &known.to_lowercase()), known))
         .filter(|(distance, _)| *distance <= allowed)
-        .min_by_key(|(distance, _)| *distance)
+        .min()
         .map(|(_, known)| known)
 }
 
@@ -83,7 +89,8 @@ impl Walk {
                     match record.field(name) {
                         Some(field) => self.field(field, value, &path.field(name)),
                         None => {
-                            let known = record.fields().iter().map(|field| field.name);
+                            let is_shown = self.found.unknown.len() < MAX_SUGGESTIONS;
+                            let known = record.fields().iter().map(|field| field.name).filter(|_| is_shown);
                             self.found.unknown.push(UnknownField::new(path, name, known));
                         }
                     }

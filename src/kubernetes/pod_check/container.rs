@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::MAX_ID;
 use super::node::Node;
+use crate::kubernetes::shape::MAX_SUGGESTIONS;
 use crate::kubernetes::{FieldError, Problem, Quantity, closest, names, quoted};
 
 const PORTS: std::ops::RangeInclusive<i64> = 1..=65535;
@@ -74,15 +75,12 @@ fn check_env(container: &Node<'_>) {
 }
 
 fn check_mounts(container: &Node<'_>, volumes: &HashSet<&str>) {
-    /// A suggestion costs a pass over the volumes for each bad mount.
-    const MAX_VOLUMES_TO_SUGGEST_FROM: usize = 100;
-
     let mut paths = HashSet::new();
     for mount in container.items("volumeMounts") {
         if let Some(name) = mount.at("name").required().text().filter(|name| !volumes.contains(name)) {
-            let mut known: Vec<_> = volumes.iter().copied().take(MAX_VOLUMES_TO_SUGGEST_FROM).collect();
-            known.sort_unstable();
-            let hint = closest(name, known).map(|known| format!("; did you mean {}?", quoted(known)));
+            let is_cheap = volumes.len().max(mount.faults_so_far()) < MAX_SUGGESTIONS;
+            let hint = is_cheap.then(|| closest(name, volumes.iter().copied())).flatten();
+            let hint = hint.map(|known| format!("; did you mean {}?", quoted(known)));
             let detail = format_args!("{}: no volume has this name{}", quoted(name), hint.unwrap_or_default());
             mount.report([FieldError::new("name", Problem::NotFound, detail)]);
         }

@@ -67,6 +67,10 @@ impl<'a> Node<'a> {
         self.value.is_null() || *self.value == "" || self.value.as_array().is_some_and(Vec::is_empty)
     }
 
+    pub fn faults_so_far(&self) -> usize {
+        self.faults.borrow().len()
+    }
+
     /// Records faults whose paths start here.
     pub fn report(&self, faults: impl IntoIterator<Item = FieldError>) {
         self.faults.borrow_mut().extend(faults.into_iter().map(|fault| fault.under(&self.path)));

@@ -1,5 +1,6 @@
 //! The facts that pools, templates, claims and ops are judged with.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ use crate::api::{
 
 /// Inside the ten seconds that the API server waits for us, so that the caller learns the cause.
 const LIST_DEADLINE: Duration = Duration::from_secs(8);
+/// More than one answer shows.
+const MAX_CAUSES: usize = 100;
 
 type Rules<S> = fn(&Object<S>, Option<&Object<S>>, &Policy) -> Verdict;
 /// A Pod template and the volume claim templates beside it.
@@ -88,7 +91,8 @@ impl Reviewer {
             Some(stored) => self.dry_run(namespace, stored).await.unwrap_or_default(),
             None => Arc::default(),
         };
-        verdict.add_template_causes(causes.iter().filter(|cause| !known.contains(cause)));
+        let known: HashSet<_> = known.iter().collect();
+        verdict.add_template_causes(causes.iter().filter(|cause| !known.contains(cause)).take(MAX_CAUSES));
         verdict
     }
 

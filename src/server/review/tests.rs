@@ -141,6 +141,25 @@ async fn a_flood_of_warnings_is_cut_short() {
     assert_eq!(response["warnings"][16], "and 984 more: `sandkeeper check` lists them all");
 }
 
+/// Nothing here may cost the square of its size.
+#[tokio::test]
+async fn objects_as_large_as_the_api_server_takes_get_an_answer() {
+    let many = |item: fn(usize) -> Value| (0..20_000).map(item).collect::<Value>();
+    let (mounts, volumes) = (many(|n| json!({"name": format!("m{n}")})), many(|n| json!({"name": format!("v{n}")})));
+    let long = |letter: &str| json!([{"name": letter.repeat(1 << 20), "mountPath": "/"}]);
+    let pool = |mounts, volumes| json!({"template": {"spec": {"containers": [{"name": "main", "volumeMounts": mounts}], "volumes": volumes}}});
+    let terms = many(|n| json!({"key": "a", "operator": "NotIn", "values": [format!("v{n}")]}));
+    for (path, spec) in [
+        ("/validate-sandboxset", pool(mounts, volumes)),
+        ("/validate-sandboxset", pool(long("a"), long("b"))),
+        ("/validate-sandboxupdateops", json!({"selector": {"matchExpressions": terms}, "patch": []})),
+    ] {
+        let response = response(path, creating(spec)).await;
+        assert_eq!(response["status"]["code"], 422);
+        assert!(response.to_string().len() < 20_000);
+    }
+}
+
 /// An update to a spec that has the fields of every kind.
 fn sound_review() -> Value {
     let mut review = creating(json!({
