@@ -188,7 +188,7 @@ impl<'w> Work<'_, 'w> {
             None => drop(self.create_pod()),
             Some(pod) if pod.metadata.is_deleting() => {}
             Some(pod) if self.is_known(pod) => {
-                drop(self.draft.write(pod::deletion(pod, SHORT_GRACE).confirming(sandbox)))
+                _ = self.draft.write(pod::deletion(pod, SHORT_GRACE).confirming(sandbox))
             }
             Some(_) => return self.kept_pod(),
         }
