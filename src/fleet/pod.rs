@@ -37,6 +37,8 @@ pub enum PodPhase {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
+    /// 0 before Kubernetes 1.34.
+    pub observed_generation: i64,
     pub phase: PodPhase,
     pub message: Box<str>,
     #[serde(rename = "podIP")]

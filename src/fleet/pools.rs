@@ -53,10 +53,12 @@ impl Fleet {
         let Some(key) = new.or(old).map(SandboxSet::key) else { return };
         self.stocks.set_changed(old, new);
         let life = |set: Option<&SandboxSet>| set.map(|set| (set.metadata.uid.clone(), set.metadata.is_deleting()));
-        if life(old) != life(new) {
-            for claim in self.lines.waiting_for(&key).map(|name| key.sibling(name)).collect::<Vec<_>>() {
-                self.wake(Kind::Claim, claim, Priority::Claim);
-            }
+        let has_new_template =
+            old.zip(new).is_some_and(|(SandboxSet { spec: old, .. }, SandboxSet { spec: new, .. })| {
+                old.template != new.template || old.template_ref != new.template_ref
+            });
+        if life(old) != life(new) || has_new_template {
+            self.wake_line(&key);
         }
         self.wake(Kind::Set, key, Priority::Refill);
     }
@@ -68,7 +70,10 @@ impl Fleet {
             [referred, set.status.current_revision.as_ref()].into_iter().flatten().any(|used| **used == **name)
         };
         let sets: Vec<_> = self.sets.within(namespace).filter(uses).map(|set| set.key()).collect();
-        sets.into_iter().for_each(|set| self.wake(Kind::Set, set, Priority::Refill));
+        for set in sets {
+            self.wake_line(&set);
+            self.wake(Kind::Set, set, Priority::Refill);
+        }
     }
 
     pub(super) fn claim_changed(&mut self, old: Option<&SandboxClaim>, new: Option<&SandboxClaim>) {
@@ -88,6 +93,13 @@ impl Fleet {
         let pool = member.key().sibling(&owner.name);
         self.wake(Kind::Set, pool.clone(), priority);
         Some(pool)
+    }
+
+    /// For a change that may help or end any claim, stock or no stock: one that creates needs only a template.
+    fn wake_line(&mut self, pool: &Key) {
+        for claim in self.lines.waiting_for(pool).map(|name| pool.sibling(name)).collect::<Vec<_>>() {
+            self.wake(Kind::Claim, claim, Priority::Claim);
+        }
     }
 
     /// Wakes only as many claims, oldest first, as the stock can serve.

@@ -63,3 +63,23 @@ async fn a_claims_cpu_resize_lands_without_a_restart() {
     assert_eq!(container(&after)["resources"], cpu("40m", "200m"));
     assert_eq!(container(&after)["containerID"], container(&before)["containerID"]);
 }
+
+#[tokio::test]
+async fn a_resize_that_the_node_has_no_room_for_is_reported_and_the_next_one_lands() {
+    let node = node().await;
+    let asking = |cpu| {
+        let mut pod = template(APP[0]);
+        pod["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": cpu}});
+        json!({"spec": {"template": pod}})
+    };
+    node.run_sandboxes([sandbox("a").with(asking("20m"))]).await;
+    let sandboxes = node.record(SANDBOX).await;
+    node.patch(SANDBOX, "a", asking("900")).await;
+    node.wait_for(SANDBOX, "a", |it| it.is("Ready") && it.message("InplaceUpdate").contains("infeasible")).await;
+
+    node.patch(SANDBOX, "a", asking("40m")).await;
+    let judged =
+        |it: &Value| it.number("/status/observedGeneration") == 3 && it.reason("InplaceUpdate") != "InplaceUpdating";
+    assert_eq!(sandboxes.wait_for("a", judged).await.reason("InplaceUpdate"), "Succeeded");
+    assert_eq!(container(&node.get(POD, "a").await)["resources"]["requests"]["cpu"], "40m");
+}

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use crate::api::{Sandbox, SandboxClaim, Time, Uid};
+use crate::api::{ConditionType, Reason, Sandbox, SandboxClaim, Time, Uid};
+use crate::fleet::Fleet;
 use crate::plan::Draft;
 
 /// Each pause is four times the last, so a claim loses four Sandboxes in a minute and seven in an hour.
@@ -42,6 +43,19 @@ impl Failures {
     pub fn condemn(&mut self, sandbox: &Sandbox, cause: &str) {
         self.condemned.insert(sandbox.metadata.uid.clone());
         self.cause = Some(format!("Sandbox {}: {cause}", sandbox.metadata.name));
+    }
+
+    /// Keeps the cause of a timeout, which would otherwise go with the `Stalled` condition and the Sandboxes.
+    pub fn time_out(&mut self, claim: &SandboxClaim, preparing: &[&Sandbox], fleet: &Fleet) {
+        if self.cause.is_some() {
+            return;
+        }
+        let refused = claim.status.conditions.get(ConditionType::Stalled).filter(|it| it.reason == Reason::StepFailed);
+        if let Some(refused) = refused {
+            self.cause = Some(refused.message.to_string());
+        } else if let Some(sandbox) = preparing.first() {
+            self.condemn(sandbox, &sandbox.obstacle(fleet).unwrap_or_else(|| "not prepared in time".to_owned()));
+        }
     }
 
     pub fn is_condemned(&self, sandbox: &Sandbox) -> bool {

@@ -81,7 +81,7 @@ fn work(claim: &SandboxClaim, draft: &mut Draft<'_>, notes: &mut Notes) -> Sandb
     let ending = if count >= claim.replicas() {
         Some(Ending::Filled)
     } else if draft.is_due(deadline) {
-        report.note_unprepared(&preparing, draft);
+        notes.failures.time_out(claim, &preparing, fleet);
         Some(Ending::TimedOut)
     } else {
         // The stored count can rise under us, and what is no longer needed must not be delivered.

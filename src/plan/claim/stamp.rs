@@ -38,6 +38,7 @@ pub fn stamp(sandbox: &mut Sandbox, request: &Request<'_>, is_new: bool, draft: 
         if sandbox.spec.template.is_none() {
             sandbox.spec.template_ref = None;
             sandbox.metadata.annotations.insert(annotation::IMMUTABLE_HASH, template.immutable_hash().as_str());
+            sandbox.metadata.annotations.remove(annotation::POD_BASELINE);
         }
         sandbox.spec.template = Some(template);
     }

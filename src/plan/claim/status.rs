@@ -19,8 +19,6 @@ pub struct Report<'a> {
     count: usize,
     has_worked: bool,
     now: Time,
-    /// What held the claim up when its time ran out.
-    obstacle: Option<String>,
 }
 
 impl<'a> Report<'a> {
@@ -36,7 +34,7 @@ impl<'a> Report<'a> {
         };
         // Left over when somebody sets a completed claim back.
         [ConditionType::Completed, ConditionType::TimedOut].into_iter().for_each(|it| status.conditions.remove(it));
-        Self { claim, status, count, has_worked, now, obstacle: None }
+        Self { claim, status, count, has_worked, now }
     }
 
     pub fn started(&self) -> Time {
@@ -64,17 +62,6 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Keeps the cause of a timeout, which would otherwise go with the `Stalled` condition and the Sandboxes.
-    pub fn note_unprepared(&mut self, preparing: &[&Sandbox], draft: &Draft<'_>) {
-        let refused = self.claim.status.conditions.get(ConditionType::Stalled);
-        let refused = refused.filter(|it| it.reason == Reason::StepFailed).map(|it| it.message.to_string());
-        self.obstacle = refused.or_else(|| {
-            let sandbox = preparing.first()?;
-            let obstacle = sandbox.obstacle(draft.world.fleet).unwrap_or_else(|| "not prepared in time".to_owned());
-            Some(format!("Sandbox {}: {obstacle}", sandbox.metadata.name))
-        });
-    }
-
     /// `failure` is why the latest Sandbox could not be prepared.
     pub fn finish(
         mut self,
@@ -82,8 +69,8 @@ impl<'a> Report<'a> {
         failure: Option<&str>,
         draft: &mut Draft<'_>,
     ) -> SandboxClaimStatus {
-        let (count, wanted, obstacle) = (self.count, self.claim.replicas(), self.obstacle.take());
-        if let Some(cause) = failure.or(obstacle.as_deref()).map(|cause| draft.cut(cause)) {
+        let (count, wanted) = (self.count, self.claim.replicas());
+        if let Some(cause) = failure.map(|cause| draft.cut(cause)) {
             if self.status.conditions.get(ConditionType::SandboxesFailed).is_none_or(|it| *it.message != *cause) {
                 draft.warn(EventReason::PreparationFailed, &cause);
             }

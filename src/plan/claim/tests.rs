@@ -314,3 +314,57 @@ fn a_result_outlives_its_pool_and_goes_by_its_ttl_alone() {
         assert_eq!((!scene.fleet.claims.is_empty(), taken(&scene).len()), (stays, 1), "{ttl} after {seconds} s");
     }
 }
+
+#[test]
+fn a_claim_that_waits_for_its_pools_template_wakes_when_that_comes() {
+    let inline = json!({"spec": {"template": template("app:1"), "templateRef": null}});
+    for (kind, name, mend) in [(Kind::Template, "base", inline.clone()), (Kind::Set, "pool", inline)] {
+        let mut scene = Scene::with_pool(0, json!({"template": null, "templateRef": {"name": "base"}}));
+        scene.remove(Kind::Template, "base");
+        claim(&mut scene, "job", 1, json!({"createOnNoStock": true}));
+        let waiting = run(&mut scene, &mut Notes::default()).status;
+        assert!(waiting.conditions.get(ConditionType::Stalled).unwrap().message.contains("base not found"));
+        scene.woken(Kind::Claim);
+        scene.put(kind, name, mend);
+        assert_eq!(scene.woken(Kind::Claim), ["job"]);
+        run(&mut scene, &mut Notes::default());
+        assert_eq!(taken(&scene).len(), 1);
+    }
+}
+
+#[test]
+fn a_timeout_discards_what_was_not_prepared_and_says_what_it_waited_for() {
+    let (mut scene, notes) = (Scene::with_pool(1, json!({})), &mut Notes::default());
+    claim(&mut scene, "job", 1, new_image());
+    run(&mut scene, notes);
+    let name = taken(&scene).remove(0);
+    observe(&mut scene, &name, &[condition("Stalled", "True", "StepFailed", "denied by policy")]);
+    scene.pass(61);
+    let status = run(&mut scene, notes).status;
+    assert_eq!((outcome(&status), taken(&scene).len()), ((0, Some(Reason::TimeoutReached)), 0));
+    let told = &status.conditions.get(ConditionType::SandboxesFailed).unwrap().message;
+    assert_eq!(**told, format!("Sandbox {name}: denied by policy"));
+}
+
+#[test]
+fn a_sandbox_that_is_not_ready_in_time_is_given_up_and_one_whose_claim_is_deleted_is_left_alone() {
+    for (change, left) in [(json!({}), 0), (json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}), 1)] {
+        let (mut scene, notes) = (Scene::with_pool(1, json!({})), &mut Notes::default());
+        claim(&mut scene, "job", 1, new_image());
+        scene.now = run(&mut scene, notes).wake.unwrap();
+        scene.put(Kind::Claim, "job", change);
+        let status = run(&mut scene, notes).status;
+        let told = status.conditions.get(ConditionType::SandboxesFailed);
+        let told = told.is_some_and(|it| it.message.ends_with("not ready within spec.waitReadyTimeout (30s)"));
+        assert_eq!((taken(&scene).len(), told), (left, left == 0));
+    }
+}
+
+#[test]
+fn a_name_that_cannot_be_a_label_ends_the_claim() {
+    let (mut scene, name) = (Scene::with_pool(1, json!({})), "a".repeat(64));
+    claim(&mut scene, &name, 1, json!({}));
+    let plan = scene.plan::<ClaimPlanner>(&name, &mut Notes::default());
+    assert_eq!((plan.steps.len(), outcome(&plan.status)), (0, (0, Some(Reason::InvalidClaimSpec))));
+    assert!(plan.status.message.starts_with("metadata.name"), "{}", plan.status.message);
+}

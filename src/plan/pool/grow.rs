@@ -1,6 +1,6 @@
 //! Creating the members that a pool lacks.
 
-use super::backoff::Backoff;
+use super::Notes;
 use super::members::{Age, Members};
 use super::revision::Current;
 use crate::fleet::Standing;
@@ -20,8 +20,8 @@ pub fn room(members: &Members<'_>) -> usize {
 }
 
 /// Returns how many creations it planned.
-pub fn grow(members: &Members<'_>, current: &Current, wave: usize, backoff: &Backoff, draft: &mut Draft<'_>) -> usize {
-    let set = members.set;
+pub fn grow(members: &Members<'_>, current: &Current, wave: usize, notes: &mut Notes, draft: &mut Draft<'_>) -> usize {
+    let (set, Notes { backoff, events, .. }) = (members.set, notes);
     let missing = set.replicas().saturating_sub(members.count(Age::Any, &Standing::COUNTED));
     if missing == 0 || !draft.is_due(backoff.retry_at) {
         return 0;
@@ -44,8 +44,11 @@ pub fn grow(members: &Members<'_>, current: &Current, wave: usize, backoff: &Bac
         let (bits, base) = ((draft.world.random)(), ALPHABET.len() as u128);
         let suffix = (0..SUFFIX).map(|digit| char::from(ALPHABET[(bits / base.pow(digit) % base) as usize]));
         member.metadata.name = prefix.chars().chain(suffix).collect::<String>().into();
-        let created = draft.subject.normal(EventReason::SandboxCreated, format!("Sandbox {} created", member.key()));
-        let step = Step::create(CREATE, &member).then(created);
+        let mut step = Step::create(CREATE, &member);
+        if events.allows(draft.world.now) {
+            let message = format!("Sandbox {} created", member.key());
+            step = step.then(draft.subject.normal(EventReason::SandboxCreated, message));
+        }
         draft.write(step.or_warn(EventReason::CreateSandboxFailed, "Failed to create sandbox: "));
     }
     count

@@ -5,6 +5,7 @@
 mod backoff;
 mod grow;
 mod members;
+mod ration;
 pub mod revision;
 #[cfg(test)]
 pub(super) mod scene;
@@ -33,6 +34,7 @@ pub struct Notes {
     wave: usize,
     backoff: backoff::Backoff,
     pace: status::Pace,
+    events: ration::EventRation,
 }
 
 impl Planner for PoolPlanner {
@@ -72,9 +74,9 @@ impl Planner for PoolPlanner {
         }
 
         let wave = notes.wave.saturating_mul(2).min(LARGEST_WAVE).max(draft.world.settings.set_batch).max(1);
-        let mut planned = shrink::shrink(&members, current.is_some(), wave, draft);
+        let mut planned = shrink::shrink(&members, current.is_some(), wave, &mut notes.events, draft);
         if let Some(current) = &current {
-            planned = planned.max(grow::grow(&members, current, wave, &notes.backoff, draft));
+            planned = planned.max(grow::grow(&members, current, wave, notes, draft));
             if snapshot::materialise(set, current, draft) && !std::mem::replace(&mut notes.history_is_marked, true) {
                 snapshot::mark_history(set, current, draft);
             }

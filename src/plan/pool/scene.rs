@@ -1,4 +1,4 @@
-//! A fleet with one pool, for the tests of pools and claims.
+//! A fleet with one pool, for the tests of pools, claims and updates in place.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::PoolPlanner;
 use crate::api::{API_VERSION, Key, Kind, Sandbox, SandboxSetStatus, Spec, Time};
 use crate::fleet::{Fleet, Item, Source};
-use crate::plan::{self, Action, Ledger, Plan, Planner, Settings, Status, Step, World};
+use crate::kubernetes::strategic_merge;
+use crate::plan::{self, Action, Ledger, Patch, Plan, Planner, Settings, Status, Step, World};
 
 #[derive(Default)]
 pub struct Scene {
@@ -104,6 +105,10 @@ impl Scene {
 
     pub fn carry_out(&mut self, step: &Step) {
         match &step.action {
+            Action::Edit { kind, key, how: Patch::Pod | Patch::Resize, patch, .. } => {
+                let merged = strategic_merge(self.json(*kind, &key.name), &patch.parse().unwrap()).unwrap();
+                self.put(*kind, &key.name, merged);
+            }
             Action::Create { kind, key, body } | Action::Edit { kind, key, patch: body, .. } => {
                 self.put(*kind, &key.name, body.parse().unwrap());
             }

@@ -1,6 +1,7 @@
 //! Deleting members: the dead, the surplus, and those that a rollout replaces.
 
 use super::members::{Age, Members};
+use super::ration::EventRation;
 use crate::api::Sandbox;
 use crate::fleet::Standing::{self, Abandoned, Dead, Fresh, Pending, Recycled, Unready};
 use crate::plan::{Draft, EventReason, Step, Subject};
@@ -18,7 +19,13 @@ pub fn budget(members: &Members<'_>) -> usize {
 }
 
 /// Returns how many deletions it planned. Old members stay unless `can_replace`.
-pub fn shrink(members: &Members<'_>, can_replace: bool, wave: usize, draft: &mut Draft<'_>) -> usize {
+pub fn shrink(
+    members: &Members<'_>,
+    can_replace: bool,
+    wave: usize,
+    events: &mut EventRation,
+    draft: &mut Draft<'_>,
+) -> usize {
     let wanted = members.set.replicas();
     let surplus = members.count(Age::Any, &Standing::COUNTED).saturating_sub(wanted);
     let mut victims: Vec<_> = members.iter(Age::Any, &[Dead]).take(wave).map(|it| (it, Why::Dead)).collect();
@@ -38,16 +45,18 @@ pub fn shrink(members: &Members<'_>, can_replace: bool, wave: usize, draft: &mut
     }
     // One that a claim is taking leaves the pool anyway.
     victims.retain(|(member, _)| !members.fleet.is_reserved(&member.key()));
-    victims.iter().for_each(|(member, why)| delete(member, *why, draft));
+    victims.iter().for_each(|(member, why)| delete(member, *why, events, draft));
     victims.len()
 }
 
-fn delete(member: &Sandbox, why: Why, draft: &mut Draft<'_>) {
+fn delete(member: &Sandbox, why: Why, events: &mut EventRation, draft: &mut Draft<'_>) {
     let (key, about) = (member.key(), Subject::of(member));
     let event = match why {
         Why::Dead => about.normal(EventReason::FailedSandboxDeleted, format!("Sandbox {key} deleted")),
         Why::Surplus => about.normal(EventReason::SandboxScaledDown, format!("Sandbox {key} locked and deleted")),
         Why::Outdated => draft.subject.normal(EventReason::RollingUpdate, format!("Deleted sandbox {key} for update")),
     };
-    draft.write(Step::delete("delete a member", member).then(event));
+    let step = Step::delete("delete a member", member);
+    let is_told = !matches!(why, Why::Outdated) || events.allows(draft.world.now);
+    draft.write(if is_told { step.then(event) } else { step });
 }

@@ -1,9 +1,8 @@
 //! A pool's counters, why it is short, and how often that is written.
 
-use jiff::SignedDuration;
-
 use super::backoff::Backoff;
 use super::members::{Age, Members};
+use super::ration::Ration;
 use super::revision::Current;
 use super::{grow, shrink};
 use crate::api::keys::label;
@@ -13,10 +12,6 @@ use crate::plan::Draft;
 
 /// The members that have waited longest show a cause if any does.
 const MOST_READ: usize = 8;
-/// A busy pool's counters are written this often.
-const INTERVAL: SignedDuration = SignedDuration::from_secs(1);
-/// A quiet pool has this many writes in hand, so it shows a claim and its refill at once.
-const BURST: i32 = 4;
 
 pub fn describe(members: &Members<'_>, current: Option<&Current>, now: Time) -> SandboxSetStatus {
     let set = members.set;
@@ -93,8 +88,8 @@ fn shortage(members: &Members<'_>, has_template: bool) -> (Reason, &'static str)
 pub struct Pace {
     announced: Option<(i64, Option<Revision>)>,
     version: Version,
-    /// When the writes so far would have ended, at one for each interval.
-    paid_until: Time,
+    /// Once a second for a busy pool. A quiet one has enough in hand to show a claim and its refill at once.
+    writes: Ration<1, 4>,
 }
 
 fn is_news(set: &SandboxSet, status: &SandboxSetStatus) -> bool {
@@ -111,11 +106,10 @@ impl Pace {
 
     /// The status to store now: the old one, with a wake-up, if the pool has written too often of late.
     pub fn coalesce(&mut self, set: &SandboxSet, status: SandboxSetStatus, draft: &mut Draft<'_>) -> SandboxSetStatus {
-        let now = draft.world.now;
         if std::mem::replace(&mut self.version, set.metadata.version) != set.metadata.version {
-            self.paid_until = (self.paid_until.max(now) + INTERVAL).min(now + INTERVAL * BURST);
+            self.writes.spend(draft.world.now);
         }
-        let due = self.paid_until + INTERVAL * (1 - BURST);
+        let due = self.writes.due();
         if status == set.status || is_news(set, &status) || draft.is_due(due) { status } else { set.status.clone() }
     }
 }

@@ -225,7 +225,8 @@ fn another_controllers_revision_lasts_until_the_content_changes() {
         }
         let kind = if form == json!({}) { (Kind::Set, "pool") } else { (Kind::Template, "base") };
         scene.put(kind.0, kind.1, json!({"spec": {"template": template("app:2")}}));
-        assert_eq!(scene.run_pool().1.updated_replicas, 0, "{form}");
+        let (_, status) = scene.run_pool();
+        assert_eq!((status.update_revision == Some("theirs".into()), counts(&status)), (false, [4, 2, 2, 0]), "{form}");
     }
 }
 
@@ -301,4 +302,14 @@ fn a_sandbox_that_rejoins_while_ready_wakes_its_pool() {
     assert_eq!(scene.woken(Kind::Set), ["pool"]);
     scene.run_pool();
     assert_eq!(scene.members(), [name]);
+}
+
+#[test]
+fn a_large_fill_or_rollout_costs_few_events_and_a_quiet_pool_tells_of_each_member() {
+    let events = |waves: Vec<Vec<Step>>| waves.iter().flatten().map(|step| step.on_success.len()).sum::<usize>();
+    let mut scene = Scene::with_pool(0, json!({}));
+    assert_eq!(events(edit(&mut scene, json!({"replicas": 200})).0), 25);
+    assert_eq!(events(edit(&mut scene, json!({"template": template("app:2")})).0), 0);
+    scene.pass(180);
+    assert_eq!(events(edit(&mut scene, json!({"replicas": 203})).0), 3);
 }

@@ -35,11 +35,12 @@ impl fmt::Display for Applied {
 }
 
 impl Applied {
-    pub fn of(sandbox: &Sandbox, template: &Template, revision: &Revision) -> Self {
+    /// `template` is resolved, so a Sandbox can trade a reference for a copy of what it names.
+    pub fn of(template: &Template, revision: &Revision) -> Self {
         let init = template.init_containers();
         Self {
             revision: revision.clone(),
-            immutable: sandbox.immutable_hash().unwrap_or_default(),
+            immutable: template.immutable_hash(),
             containers: template.containers().to_vec(),
             init: (!init.is_empty()).then(|| digest(&[&json!(init).to_string()])),
             resize: Vec::new(),

@@ -227,7 +227,7 @@ impl<'w> Work<'_, 'w> {
         let (mut labels, mut annotations) = (template.labels().clone(), template.annotations().clone());
         let created_by = (label::CREATED_BY, label::CREATED_BY_SANDBOX);
         labels.merge([created_by, (label::POD_TEMPLATE_HASH, self.revision.as_str())]);
-        let applied = Applied::of(sandbox, template, &self.revision).to_string();
+        let applied = Applied::of(template, &self.revision).to_string();
         annotations.merge([created_by, (annotation::APPLIED_TEMPLATE, &applied)]);
 
         // With no fault in the template, the spec is an object or absent, and its volumes a list or absent.

@@ -85,3 +85,55 @@ async fn a_claim_counts_a_sandbox_whose_resize_did_not_happen_and_says_so() {
         assert_eq!(cpu(&ns.get(POD, claimed_by(&ns, name).await[0].name()).await), after, "{name}");
     }
 }
+
+#[tokio::test]
+async fn a_new_pod_is_the_new_baseline_for_changes_in_place() {
+    let ns = shared().await;
+    ns.run_sandboxes([sandbox("a")]).await;
+    let refused = edit(&ns, json!({"spec": {"hostname": "other"}}), "Failed").await;
+    assert!(refused.is("Ready") && refused.message("InplaceUpdate").contains("spec.upgradePolicy"));
+    ns.wait_for_event("a", "InplaceUpdateForbidden").await;
+
+    for (paused, phase) in [(true, "Paused"), (false, "Running")] {
+        ns.patch(SANDBOX, "a", json!({"spec": {"paused": paused}})).await;
+        ns.wait_for(SANDBOX, "a", |it| it.phase() == phase && it.is(if paused { "SandboxPaused" } else { "Ready" }))
+            .await;
+    }
+    let resumed = ns.get(POD, "a").await;
+    edit(&ns, pod_template("app:2"), "Succeeded").await;
+    let pod = ns.get(POD, "a").await;
+    assert_eq!((pod.uid(), pod.text("/spec/hostname"), pod.image()), (resumed.uid(), "other", "app:2"));
+}
+
+#[tokio::test]
+async fn a_take_by_sandbox_manager_respells_the_template_and_only_its_labels_reach_the_pod() {
+    let ns = shared().await;
+    let template = sized(json!({"requests": {"cpu": 0.5}}));
+    let mut member = fill(&ns, set("pool", 1).with_spec(json!({"template": template}))).await.remove(0);
+    let (before, sandboxes) = (ns.get(POD, member.name()).await, ns.record(SANDBOX).await);
+    let (key, template) = ("agents.kruise.io/allow-internet-access", &mut member["spec"]["template"]);
+    template["spec"]["containers"][0]["resources"]["requests"]["cpu"] = json!("500m");
+    template["metadata"]["labels"][key] = json!("false");
+    assert!(take_as_manager(&ns, &member).await, "an available member is not written to");
+
+    sandboxes.wait_for(member.name(), |it| it.number("/status/observedGeneration") == 2).await;
+    let pod = ns.get(POD, member.name()).await;
+    assert_eq!((pod.label(key), &pod["spec"], &pod["status"]), (Some("false"), &before["spec"], &before["status"]));
+    assert!(sandboxes.versions(member.name()).iter().all(|version| version.is("Ready")));
+}
+
+/// A part of the test that has a proxy.
+pub async fn resizes_survive_failed_writes(ns: &Namespace, proxy: &Proxy) {
+    let asking = |cpu: &str| sized(json!({"requests": {"cpu": cpu}}));
+    ns.run_sandboxes([sandbox("a").with_spec(json!({"template": asking("100m")}))]).await;
+
+    // As on a cluster without the subresource. This one then refuses the plain patch.
+    proxy.add(Rule::new("PATCH", "/pods/a/resize", Fault::Status(404)).times(1));
+    let refused = edit(ns, asking("200m"), "Failed").await;
+    assert!(refused.is("Ready") && refused.message("InplaceUpdate").starts_with("in-place pod resize not supported"));
+
+    proxy.add(Rule::new("PATCH", "/pods/a/resize", Fault::Status(500)).times(3));
+    proxy.add(Rule::new("PATCH", "/pods/a", Fault::LoseReply).body_has("applied-template").times(2));
+    edit(ns, asking("300m"), "Succeeded").await;
+    assert_eq!(cpu(&ns.get(POD, "a").await), "300m");
+}

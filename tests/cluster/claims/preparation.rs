@@ -115,3 +115,35 @@ async fn preparation_goes_on_after_a_crash_and_a_mount_that_cannot_work_costs_no
     assert_eq!(runtime.paths().iter().filter(|path| *path == "/init").count(), 2);
     assert_eq!(runtime.state().mounts.last().unwrap().text("/publishRequest/targetPath"), "/data");
 }
+
+#[tokio::test]
+async fn a_claim_that_changes_the_image_initialises_the_new_container() {
+    let ns = shared().await;
+    let members = fill(&ns, pool_with_runtime(1)).await;
+    let runtimes = serve_runtimes(&ns, &members).await;
+    // Held until the new container's runtime listens, as a readiness probe would.
+    ns.images("app:2=unready").await;
+    ns.create(patient("job", 1).with_spec(json!({"inplaceUpdate": {"image": "app:2"}}))).await;
+    let restarted = runtimes.nth(members[0].name(), 1).await;
+    ns.images("app:2=ok").await;
+    ns.wait_for_phase(CLAIM, "job", "Completed").await;
+    let sandbox = claimed_by(&ns, "job").await.remove(0);
+    assert_eq!((sandbox.name(), restarted.state().token.as_deref()), (members[0].name(), sandbox.annotation(TOKEN)));
+    assert!(runtimes.nth(sandbox.name(), 0).await.paths().is_empty());
+}
+
+/// A part of the test that has a proxy.
+pub async fn a_failed_sandbox_that_lingers_in_the_watch_is_not_counted(ns: &Namespace, proxy: &Proxy) {
+    let members = fill(ns, pool_with_runtime(1)).await;
+    let runtimes = serve_runtimes(ns, &members).await;
+    runtimes.nth(members[0].name(), 0).await.state().fault = Some(Fault::Echo(400));
+    proxy.hold_watches("/sandboxes");
+    ns.create(patient("job", 1)).await;
+    let failed = ns.wait_for(CLAIM, "job", |claim| claim.is("SandboxesFailed")).await;
+    assert_eq!((failed.phase(), failed.number("/status/claimedReplicas")), ("Claiming", 0));
+    proxy.heal();
+
+    assert_eq!(ns.wait_for_phase(CLAIM, "job", "Completed").await.reason("Completed"), "AllReplicasClaimed");
+    let delivered = claimed_by(ns, "job").await;
+    assert!(delivered.len() == 1 && !names(&members).contains(&delivered[0].name()));
+}

@@ -59,4 +59,7 @@ async fn a_claim_needs_no_polling_and_stays_exact_on_stale_caches_and_lost_write
     proxy.add(Rule::new("POST", "/sandboxes", Fault::LoseReply).body_has("claim-timestamp").times(2));
     complete(&ns, patient("cold", 1).with_spec(json!({"templateName": "empty", "createOnNoStock": true}))).await;
     assert_eq!(claimed_by(&ns, "cold").await.len(), 1);
+
+    preparation::a_failed_sandbox_that_lingers_in_the_watch_is_not_counted(&cluster.namespace().await, proxy).await;
+    in_place::resizes_survive_failed_writes(&cluster.namespace().await, proxy).await;
 }

@@ -2,6 +2,8 @@
 
 mod progress;
 mod resize;
+#[cfg(test)]
+mod tests;
 
 use serde_json::{Value, json};
 
@@ -32,7 +34,7 @@ impl Work<'_, '_> {
         if let Some(fault) = template.fault() {
             return self.refuse(EventReason::InplaceUpdateFailed, fault);
         }
-        let mut wanted = Applied::of(self.sandbox, template, &self.revision);
+        let mut wanted = Applied::of(template, &self.revision);
         let applied = Applied::recall(self.sandbox, pod, template, &wanted);
         if applied.immutable != wanted.immutable {
             return self.refuse(EventReason::InplaceUpdateForbidden, &format!("{IMMUTABLE}: {WAY_OUT}"));
@@ -60,7 +62,7 @@ impl Work<'_, '_> {
         ]);
         annotations.insert(annotation::APPLIED_TEMPLATE, &wanted.to_string());
         let disruptive = !images.is_empty() || !wanted.resize.is_empty();
-        if disruptive {
+        if disruptive || self.has_unreported_update(pod) {
             let state = State::begin(pod, &self.revision, &images, !wanted.resize.is_empty(), self.now);
             annotations.insert(annotation::INPLACE_STATE, &json!(state).to_string());
         }
@@ -79,6 +81,12 @@ impl Work<'_, '_> {
             _ if disruptive => self.updating(""),
             _ => self.keep_waiting(),
         }
+    }
+
+    /// Whether this edit came so soon after a change of the containers that no stored status tells of that change.
+    fn has_unreported_update(&self, pod: &Pod) -> bool {
+        let reported = self.sandbox.status.update_revision.as_ref();
+        State::read(pod).is_some_and(|state| pod.runs(&state.revision) && reported != Some(&state.revision))
     }
 
     /// The Pod has been told all that its template says. Follows what it makes of that.

@@ -34,10 +34,16 @@ pub(super) fn targets(pod: &Pod, applied: &Applied, template: &[Container]) -> V
         };
         resources.requests.merge(resources.limits.iter().filter(follows));
         if let Some(Container { resources: earlier, .. }) = named(&applied.resize, &wanted.name) {
-            let under = |earlier: &StringMap, newer: &StringMap| earlier.iter().chain(newer.iter()).collect();
-            let (requests, limits) =
-                (under(&earlier.requests, &resources.requests), under(&earlier.limits, &resources.limits));
-            resources = Resources { requests, limits };
+            // Taking a refused value out of the template withdraws it.
+            let Resources { requests, limits } = &wanted.resources;
+            let under = |earlier: &StringMap, newer: &StringMap, own: &StringMap| {
+                let stands = |(resource, _): &(&str, &str)| own.contains(resource) || limits.contains(resource);
+                earlier.iter().filter(stands).chain(newer.iter()).collect()
+            };
+            resources = Resources {
+                requests: under(&earlier.requests, &resources.requests, requests),
+                limits: under(&earlier.limits, &resources.limits, limits),
+            };
         }
         Some(Container { name: wanted.name.clone(), resources, ..Container::default() })
     });
@@ -63,6 +69,10 @@ pub(super) fn is_done(pod: &Pod) -> bool {
 }
 
 pub(super) fn failure(pod: &Pod) -> Option<String> {
+    // Until the kubelet has seen this resize, the conditions are about the one before.
+    if (1..pod.metadata.generation).contains(&pod.status.observed_generation) {
+        return None;
+    }
     let said = |r#type, reason: &str, words: &str| {
         let condition = pod.condition(r#type).filter(|condition| condition.status && &*condition.reason == reason)?;
         Some(format!("pod resize {words}: {}", condition.message))
