@@ -43,13 +43,16 @@ async fn a_claim_whose_runtimes_refuse_backs_off_shows_why_and_times_out_with_th
     for member in &members {
         runtimes.nth(member.name(), 0).await;
     }
-    let spec = json!({"claimTimeout": "6s", "reserveFailedSandbox": true, "envVars": {"KEY": "hunter2"}});
-    let done = complete(&ns, patient("job", 1).with_spec(spec)).await;
+    let spec = json!({"reserveFailedSandbox": true, "envVars": {"KEY": "hunter2"}});
+    ns.create(patient("job", 1).with_spec(spec)).await;
+    ns.wait_for_list(SANDBOX, "agents.kruise.io/reserved-failed-sandbox=true", |kept| kept.len() >= 2).await;
+    ns.patch(CLAIM, "job", json!({"spec": {"claimTimeout": "1s"}})).await;
+    let done = ns.wait_for_phase(CLAIM, "job", "Completed").await;
     assert_eq!((done.reason("Completed"), done.number("/status/claimedReplicas")), ("TimeoutReached", 0));
     assert!(done.message("SandboxesFailed").contains("cannot initialise the runtime"), "{}", done["status"]);
 
     let kept = claimed_by(&ns, "job").await;
-    assert!((1..=2).contains(&kept.len()), "{}", kept.len());
+    assert!(kept.len() < members.len(), "{}", kept.len());
     let told = format!("{}{:?}", done["status"], ns.events("job").await);
     for sandbox in kept {
         assert_eq!(sandbox.label("agents.kruise.io/reserved-failed-sandbox"), Some("true"));
@@ -138,8 +141,9 @@ pub async fn a_failed_sandbox_that_lingers_in_the_watch_is_not_counted(ns: &Name
     let runtimes = serve_runtimes(ns, &members).await;
     runtimes.nth(members[0].name(), 0).await.state().fault = Some(Fault::Echo(400));
     proxy.hold_watches("/sandboxes");
+    let claims = ns.record(CLAIM).await;
     ns.create(patient("job", 1)).await;
-    let failed = ns.wait_for(CLAIM, "job", |claim| claim.is("SandboxesFailed")).await;
+    let failed = claims.wait_for("job", |claim| claim.is("SandboxesFailed")).await;
     assert_eq!((failed.phase(), failed.number("/status/claimedReplicas")), ("Claiming", 0));
     proxy.heal();
 

@@ -35,7 +35,7 @@ async fn a_claim_hands_its_metadata_to_a_warm_sandbox_without_disturbing_the_pod
 }
 
 #[tokio::test]
-async fn a_warm_claim_is_two_writes_thirteen_with_its_refill_and_none_at_rest() {
+async fn a_warm_claim_is_two_writes_twelve_with_its_refill_and_none_at_rest() {
     let (cluster, ns) = (shared_cluster().await, shared().await);
     let member = fill(&ns, set("pool", 1)).await.remove(0);
     ns.wait_for_event("pool", "SandboxCreated").await;
@@ -56,11 +56,31 @@ async fn a_warm_claim_is_two_writes_thirteen_with_its_refill_and_none_at_rest() 
     })
     .await;
 
-    let listed: Vec<_> = all.iter().map(|it| format!("{} {} {} {}", it.verb, it.resource, it.name, it.code)).collect();
-    println!("{listed:#?}");
-    let count = |resource: &str, name: &str| all.iter().filter(|it| it.resource == resource && it.name == name).count();
-    assert_eq!((count("sandboxes", member.name()), count("sandboxclaims/status", "job")), (1, 1), "{listed:#?}");
-    assert!(all.len() <= 13, "{listed:#?}");
+    let count = |verb: &str, resource: &str, of_claimed: bool| {
+        let is_claims = |it: &Write| it.name == member.name() || it.name.starts_with("job");
+        all.iter().filter(|it| (&*it.verb, &*it.resource, is_claims(it)) == (verb, resource, of_claimed)).count()
+    };
+    let mut accounted = 0;
+    for (verb, resource, of_claimed, expected) in [
+        // All that the claim waits for.
+        ("patch", "sandboxes", true, 1..=1),
+        ("patch", "sandboxclaims/status", true, 1..=1),
+        // Its owner label on the way to the Pod.
+        ("patch", "pods", true, 1..=1),
+        ("patch", "sandboxes/status", true, 1..=1),
+        ("create", "events", true, 1..=1),
+        // The refill. A state that has passed by the time of its write is not written.
+        ("create", "sandboxes", false, 1..=1),
+        ("create", "pods", false, 1..=1),
+        ("patch", "sandboxes/status", false, 1..=2),
+        ("patch", "sandboxsets/status", false, 0..=2),
+        ("create", "events", false, 1..=1),
+    ] {
+        let made = count(verb, resource, of_claimed);
+        assert!(expected.contains(&made), "{made} times {verb} {resource} in {all:#?}");
+        accounted += made;
+    }
+    assert_eq!(accounted, all.len(), "{all:#?}");
 }
 
 #[tokio::test]
