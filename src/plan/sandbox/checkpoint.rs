@@ -8,8 +8,10 @@ use super::Work;
 use super::pod::{Blocked, POLL};
 use super::upgrade::{CHECKPOINT, Severity};
 use crate::api::keys::label;
-use crate::api::{Kind, Meta, Reason, Replacement, SandboxPhase, digest};
+use crate::api::{ConditionType, Kind, Meta, Reason, Replacement, SandboxPhase, digest};
 use crate::plan::{Action, Answer, EventReason, Progress, Step};
+
+const NO_KEY: &str = "no Pod could restore a checkpoint: set --checkpoint-id-annotation-key, or use Recreate";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -50,8 +52,7 @@ impl<'w> Work<'_, 'w> {
         }
         self.enter(&CHECKPOINT)?;
         if self.draft.world.settings.checkpoint_annotation.is_none() {
-            let cause = "no Pod could restore a checkpoint: set --checkpoint-id-annotation-key, or use Recreate";
-            return self.fail(&CHECKPOINT, Severity::Terminal, cause);
+            return self.fail(&CHECKPOINT, Severity::Terminal, NO_KEY);
         }
         let listed = self.checkpoints();
         let Some(checkpoints) = self.unless_blocked(&CHECKPOINT, listed)? else {
@@ -66,9 +67,11 @@ impl<'w> Work<'_, 'w> {
             return self.fail(&CHECKPOINT, Severity::Terminal, "the Pod is gone, and has no checkpoint: use Recreate");
         };
 
-        // An edit or another op gives a new name, so a failed Checkpoint is replaced; a retry gives the same.
+        // An edit, another op or another upgrade gives a new name, so neither a failed Checkpoint nor an old one is
+        // used again; a retry gives the same.
+        let began = sandbox.status.conditions.get(ConditionType::Upgrading)?.last_transition_time.to_string();
         let op = sandbox.op_record().map(|record| record.op).unwrap_or_default();
-        let suffix = digest(&[sandbox.attempt().as_str(), pod.metadata.uid.as_str(), op.as_str()]);
+        let suffix = digest(&[sandbox.attempt().as_str(), pod.metadata.uid.as_str(), op.as_str(), &began]);
         let name = format!("{}-{}", sandbox.metadata.name, suffix.as_str().get(..8)?);
         self.draft.wake_at(self.now + POLL);
         match checkpoints.iter().find(|checkpoint| *checkpoint.metadata.name == name) {
@@ -96,13 +99,15 @@ impl<'w> Work<'_, 'w> {
 
     /// The annotation that tells an upgrade's new Pod what to restore.
     pub(super) fn checkpoint_to_restore(&mut self) -> Result<Option<(&'w str, String)>, Blocked> {
-        let replacing =
-            self.sandbox.is_in(SandboxPhase::Upgrading) && self.sandbox.upgrade_step() != Some(&Reason::Resuming);
-        let key = self.draft.world.settings.checkpoint_annotation.as_deref();
-        let Some(key) = key.filter(|_| replacing && self.uses_checkpoints()) else { return Ok(None) };
+        let replacing = matches!(self.sandbox.upgrade_step(), Some(Reason::UpgradePod | Reason::UpgradePodFailed));
+        if !(replacing && self.sandbox.is_in(SandboxPhase::Upgrading) && self.uses_checkpoints()) {
+            return Ok(None);
+        }
+        let key = self.draft.world.settings.checkpoint_annotation.as_deref().ok_or_else(|| NO_KEY.to_owned())?;
         let restorable = self.checkpoints()?.into_iter().flatten().filter(Checkpoint::is_restorable);
         let newest = restorable.max_by_key(|checkpoint| (checkpoint.metadata.created(), checkpoint.metadata.version));
-        Ok(newest.map(|checkpoint| (key, checkpoint.status.checkpoint_id)))
+        let newest = newest.ok_or_else(|| "there is no Checkpoint to restore: use Recreate".to_owned())?;
+        Ok(Some((key, newest.status.checkpoint_id)))
     }
 
     /// Best effort: the garbage collector takes what is left when the Sandbox goes.

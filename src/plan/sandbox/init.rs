@@ -4,7 +4,7 @@ use super::Work;
 use super::pod::Blocked;
 use crate::api::keys::annotation;
 use crate::api::runtime::token_status;
-use crate::api::{ConditionType, Reason, SandboxPhase, Time};
+use crate::api::{ConditionType, Reason, SandboxPhase};
 use crate::fleet::Pod;
 use crate::plan::{Action, Answer, EventReason, Step};
 
@@ -52,12 +52,12 @@ impl Work<'_, '_> {
     fn runtime_restarted(&self, pod: &Pod) -> bool {
         let annotations = &self.sandbox.metadata.annotations;
         let Some(main) = pod.main_status().filter(|main| main.restart_count > 0) else { return false };
-        // A restart while it was in its pool came before the claimant's own call.
-        let claimed = annotations.get(annotation::CLAIM_TIMESTAMP).and_then(|time| time.parse::<Time>().ok());
         let started = main.state.running.and_then(|running| running.started_at);
-        annotations.non_empty(annotation::INIT_RUNTIME_REQUEST).is_some()
+        let given = [annotation::INIT_RUNTIME_REQUEST, annotation::CSI_VOLUME_CONFIG];
+        given.iter().any(|key| annotations.non_empty(key).is_some())
             && annotations.get(annotation::RUNTIME_INSTANCE) != Some(&pod.runtime_instance())
-            && started.is_none_or(|started| Some(started) >= claimed)
+            // A restart while it was in its pool came before the claimant's own call.
+            && started.is_none_or(|started| Some(started) >= self.claimed_at())
     }
 
     /// Returns whether there was anything to send.
@@ -75,7 +75,7 @@ impl Work<'_, '_> {
             let step = Step::new("mount the volumes", Action::Mount { target, mounts, instance: instance.clone() });
             self.draft.ask(step.occasion(&*instance)).answer()?;
         }
-        let restarted = initialises && pod.main_status().is_some_and(|main| main.restart_count > 0);
+        let restarted = (initialises || mounts_any) && pod.main_status().is_some_and(|main| main.restart_count > 0);
         let has_identity = sandbox.metadata.annotations.non_empty(annotation::AGENT_NAME).is_some();
         if restarted || has_identity {
             let token = token_status(self.now);

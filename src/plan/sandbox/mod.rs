@@ -13,14 +13,18 @@ mod pause;
 mod pod;
 mod recycle;
 mod running;
+#[cfg(test)]
+mod scene;
 mod takeover;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod upgrade;
 
 use std::sync::Arc;
 
 use super::{Draft, EventReason, Planner, Step};
-use crate::api::keys::finalizer;
+use crate::api::keys::{annotation, finalizer};
 use crate::api::{
     ConditionType, Key, Reason, Revision, Sandbox, SandboxPhase, SandboxSpec, SandboxStatus, Time, Truth,
 };
@@ -71,11 +75,12 @@ struct Work<'a, 'w> {
 
 impl<'w> Work<'_, 'w> {
     fn living(&mut self) -> Option<()> {
-        // These edit the Sandbox, and of two guarded writes to one object only one can win.
-        self.run_timers();
+        // These edit the Sandbox, and of two guarded writes to one object only one can win. Adoption goes first: after
+        // any edit of the spec, nothing would tell which template the stored revision stands for.
+        let adopted = !self.sandbox.has_ended() && self.adopt().is_some();
+        (!self.draft.has_steps()).then(|| self.run_timers())?;
         (!self.draft.has_steps()).then(|| self.clear_leftovers())?;
-        (!self.draft.has_steps() && !self.sandbox.has_ended()).then_some(())?;
-        self.adopt()?;
+        (!self.draft.has_steps() && adopted).then_some(())?;
 
         self.status.observed_generation = self.sandbox.metadata.generation;
         self.status.update_revision = Some(self.revision.clone());
@@ -140,6 +145,10 @@ impl<'w> Work<'_, 'w> {
     /// Whether this is the Pod that the stored status describes, as opposed to its successor.
     fn is_known(&self, pod: &Pod) -> bool {
         self.sandbox.status.pod_info.pod_uid.as_ref() == Some(&pod.metadata.uid)
+    }
+
+    fn claimed_at(&self) -> Option<Time> {
+        self.sandbox.metadata.annotations.get(annotation::CLAIM_TIMESTAMP)?.parse().ok()
     }
 
     fn end(&mut self, phase: SandboxPhase, message: &str) -> Option<()> {

@@ -52,10 +52,16 @@ impl<'w> Work<'_, 'w> {
         if self.sandbox.spec.paused {
             return self.begin_pause();
         }
+        if let Some(pod) = self.live_pod().filter(|pod| !pod.is_ready()) {
+            self.sync_ready(pod);
+        }
         let pod = self.started_pod()?;
         self.adopt_pod(pod);
-        if !pod.is_ready() {
-            self.sync_ready(pod);
+        // The edit may be what mends a Pod that crashes, or whose runtime does not answer.
+        let refuses = self.status.conditions.reason(ConditionType::RuntimeInitialized) == Some(&Reason::Failed);
+        if (refuses || !pod.is_ready()) && self.wants_change(pod) {
+            self.mend(pod);
+            (!self.draft.has_steps()).then_some(())?;
         }
         self.initialise(pod)?;
         pod.is_ready().then(|| self.finish_resume())?;

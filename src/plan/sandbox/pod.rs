@@ -97,7 +97,9 @@ impl<'w> Work<'_, 'w> {
                 if self.status.conditions != self.sandbox.status.conditions {
                     self.draft.warn(EventReason::PodCreateFailed, format!("Failed to create pod: {cause}"));
                 }
-                self.draft.wake_at(self.now + POLL * 5);
+                // What is missing is often created a moment later, by the same `kubectl apply`.
+                let since = self.status.conditions.get(ConditionType::Ready)?.last_transition_time;
+                self.draft.wake_at(self.now + (self.now - since).clamp(POLL / 2, POLL * 5));
                 Some(cause)
             }
             Ok(()) | Err(Blocked::Waiting) => None,
@@ -126,10 +128,7 @@ impl<'w> Work<'_, 'w> {
             self.wait_for_stranger();
             return Ok(());
         }
-        let mut pod = self.build_pod()?;
-        if let Some(id) = self.checkpoint_to_restore()? {
-            pod["metadata"]["annotations"][id.0] = json!(id.1);
-        }
+        let pod = self.build_pod()?;
         self.stamp()?;
         self.create_volume_claims()?;
         let create = Step::new("create the Pod", Action::Create { kind: Kind::Pod, key, body: (&pod).into() });
@@ -229,6 +228,9 @@ impl<'w> Work<'_, 'w> {
         labels.merge([created_by, (label::POD_TEMPLATE_HASH, self.revision.as_str())]);
         let applied = Applied::of(template, &self.revision).to_string();
         annotations.merge([created_by, (annotation::APPLIED_TEMPLATE, &applied)]);
+        if let Some((key, id)) = self.checkpoint_to_restore()? {
+            annotations.insert(key, &id);
+        }
 
         // With no fault in the template, the spec is an object or absent, and its volumes a list or absent.
         let mut spec = merge_diff(&Value::Null, &template.to_value()["spec"]).unwrap_or_else(|| json!({}));

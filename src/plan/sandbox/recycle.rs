@@ -76,6 +76,8 @@ impl<'w> Work<'_, 'w> {
 
     pub(super) fn begin_recycling(&mut self) -> Option<()> {
         self.status.phase = Some(SandboxPhase::Recycling);
+        // Any other Pod will be taken for a fresh one.
+        self.live_pod().inspect(|pod| self.sync_address(pod));
         self.recycling_step(Reason::RecyclingStarted, "");
         self.draft.normal(EventReason::RecyclingStarted, "Recycling started");
         None
@@ -93,10 +95,12 @@ impl<'w> Work<'_, 'w> {
         }
         if !sandbox.asks_for_recycling() {
             // The reset removes the request, and is never made twice: the Sandbox may have a new claimant already.
-            if completed {
+            if completed && (sandbox.pool().is_some() || self.claimed_at() > Some(since)) {
                 return self.finish_recycling();
-            } else if self.live_pod().is_some_and(|pod| self.is_known(pod)) {
+            } else if completed || self.live_pod().is_some_and(|pod| self.is_known(pod)) {
+                // Its user keeps it after all, but the Pod may be new by now, or without its mounts.
                 self.status.conditions.remove(ConditionType::Recycling);
+                completed.then(|| self.expect_initialisation());
                 return self.running();
             }
         }

@@ -44,18 +44,23 @@ impl<'w> Work<'_, 'w> {
         }
         // A Pod that cannot start would never reach the phase in which an edit is applied, even the one that mends it.
         if (failure.is_some() || pod.unscheduled().is_some()) && self.wants_change(pod) {
-            if self.sandbox.replacement().is_none() {
-                self.update_in_place(pod);
-            } else {
-                let mut step = pod::deletion(pod, None).confirming(self.sandbox);
-                if let Action::Delete { version, .. } = &mut step.action {
-                    // If it has started since, it may hold work, and goes through the hooks instead.
-                    *version = Some(pod.metadata.version);
-                }
-                self.draft.write(step);
-            }
+            self.mend(pod);
         }
         None
+    }
+
+    /// Applies an edit to a Pod that nobody could use yet, so no hook has anything to save.
+    pub(super) fn mend(&mut self, pod: &Pod) {
+        if self.sandbox.replacement().is_none() {
+            self.update_in_place(pod);
+            return;
+        }
+        let mut step = pod::deletion(pod, None).confirming(self.sandbox);
+        if let Action::Delete { version, .. } = &mut step.action {
+            // If it has started since, it may hold work, and goes through the hooks instead.
+            *version = Some(pod.metadata.version);
+        }
+        self.draft.write(step);
     }
 
     pub(super) fn running(&mut self) -> Option<()> {
