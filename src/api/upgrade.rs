@@ -29,6 +29,20 @@ pub struct OpRecord {
     /// Ops that had updated the Sandbox, and were still running, when this one took it. They go on counting it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub updated_by: Vec<Uid>,
+    /// The op left the spec alone, and an earlier op's policy is still in it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherits_policy: bool,
+}
+
+impl OpRecord {
+    pub fn new(op: &Uid, started: Time) -> Self {
+        Self { op: op.clone(), started, revision: None, outcome: None, updated_by: Vec::new(), inherits_policy: false }
+    }
+
+    /// Whether the Sandbox's upgrade policy is an op's, and must go when the upgrade is over.
+    pub fn holds_policy(&self) -> bool {
+        self.inherits_policy || (self.revision.is_some() && !matches!(self.outcome, Some(Outcome::Updated(_))))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -171,7 +185,19 @@ pub fn parse_progress_deadline(text: &str) -> Result<SignedDuration, String> {
     deadline.ok_or_else(|| "must be a duration above zero, such as 10m or 1h30m".to_owned())
 }
 
+/// The message of an op's `Observed` condition, which [`Op::limits_in_force`] reads.
+pub fn describe_limits(window: SignedDuration, deadline: SignedDuration) -> String {
+    format!("recovery window {window:#}, progress deadline {deadline:#}")
+}
+
 impl Op {
+    /// The recovery window and the progress deadline that the controller applies, from annotations or its flags.
+    pub fn limits_in_force(&self) -> Option<(SignedDuration, SignedDuration)> {
+        let message = &self.status.conditions.get(ConditionType::Observed)?.message;
+        let (window, deadline) = message.strip_prefix("recovery window ")?.split_once(", progress deadline ")?;
+        Some((window.parse().ok()?, deadline.parse().ok()?))
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.status.phase, Some(OpPhase::Completed | OpPhase::Failed))
     }

@@ -51,6 +51,29 @@ pub fn merged(op: &Op, template: &Template) -> Result<Template, String> {
     merged.fault().map(str::to_owned).map_or(Ok(merged), Err)
 }
 
+/// The merged template or its faults, by our rules and then the API server's. `dry_run` gives the faults that the API
+/// server finds in a template; while it gives `None`, so does this.
+pub fn checked(
+    op: &Op,
+    sandbox: &Sandbox,
+    old: &Template,
+    mut dry_run: impl FnMut(&Template) -> Option<Vec<String>>,
+) -> Option<Result<Template, String>> {
+    let template = match merged(op, old) {
+        Ok(template) => template,
+        Err(cause) => return Some(Err(cause)),
+    };
+    let mut faults = new_faults(sandbox, &template);
+    if faults.is_empty() {
+        faults = dry_run(&template)?;
+        if !faults.is_empty() {
+            let known = dry_run(old)?;
+            faults.retain(|fault| !known.contains(fault));
+        }
+    }
+    Some(if faults.is_empty() { Ok(template) } else { Err(faults.join("; ")) })
+}
+
 /// The volumes that a Sandbox's Pod has and `template` does not declare.
 pub fn claim_volumes(sandbox: &Sandbox, template: &Value) -> Vec<String> {
     let claims = volume_claims(sandbox.spec.volume_claim_templates.as_ref()).unwrap_or_default();

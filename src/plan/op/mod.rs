@@ -3,16 +3,19 @@
 mod change;
 mod report;
 pub mod survey;
+#[cfg(test)]
+mod tests;
 pub mod turn;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use change::{Changes, claim_volumes, merged, new_faults};
+pub use change::{Changes, checked, claim_volumes, merged, new_faults};
 
 use super::{Action, Draft, EventReason, Planner, Progress, Step};
 use crate::api::keys::finalizer;
+use crate::api::upgrade::describe_limits;
 use crate::api::{ConditionType, Key, Op, OpPhase, OpSpec, OpStatus, Reason, Time, Uid};
 use crate::fleet::{Fleet, Priority, Selection};
 use crate::kubernetes::FieldError;
@@ -26,8 +29,10 @@ pub struct Notes {
     changes: Changes,
     /// The Sandboxes that existed at the start and are dated in its very second, which dates alone cannot tell from
     /// late arrivals.
-    last_second: Option<BTreeSet<Uid>>,
-    /// What was under way at the last status, and whether in a recovery window, to tell what is news.
+    last_second: Option<Arc<BTreeSet<Uid>>>,
+    /// Templates that the API server has accepted, so that a start need not wait a round for the same answer.
+    accepted: BTreeSet<String>,
+    /// What is under way, and whether its recovery window has been announced, to tell what is news.
     under_way: BTreeMap<Key, bool>,
 }
 
@@ -106,10 +111,12 @@ impl Work<'_, '_> {
             }
         }
         self.status.phase = Some(OpPhase::Updating);
-        let started = self.start_clocks(rival.is_some());
-        let rules = Rules::new(op, self.draft.world, started, self.notes.last_second.as_ref());
+        let started = self.start_clock();
+        let last_second = self.notes.last_second.clone();
+        let rules = Rules::new(op, self.draft.world, started, last_second.as_deref());
         let survey = Survey::new(&rules, self.selection, &mut self.notes.changes);
-        let deadline = rules.fires(survey.last_progress.max(self.observed_since()) + rules.deadline);
+        let observed = self.observe(&rules, rival.is_some());
+        let deadline = rules.fires(survey.last_progress.max(observed) + rules.deadline);
         for fault in [op.recovery_window().err(), op.progress_deadline().err()].into_iter().flatten() {
             self.draft.remark(
                 Reason::InvalidSpec,
@@ -128,6 +135,7 @@ impl Work<'_, '_> {
         }
         self.report(&survey);
         self.conclude(&survey, rival, stored.then_some(deadline));
+        self.announce_changes(&survey);
     }
 
     /// What admission would have refused, and no Sandbox could get past.
@@ -143,7 +151,7 @@ impl Work<'_, '_> {
     }
 
     /// Returns when the op started.
-    fn start_clocks(&mut self, waiting: bool) -> Time {
+    fn start_clock(&mut self) -> Time {
         let (op, fleet) = (self.op, self.draft.world.fleet);
         let stored = op.status.conditions.get(ConditionType::Started).filter(|_| op.is_updating());
         // Sandboxes are dated by the API server's clock, which may be ahead of ours.
@@ -153,22 +161,21 @@ impl Work<'_, '_> {
             let message = "Sandboxes created after this time do not join";
             self.status.conditions.set(ConditionType::Started, true, Reason::NoConflict, message, started);
             let recent = fleet.sandboxes.within(&op.metadata.namespace).filter(|it| it.metadata.created() == started);
-            self.notes.last_second = Some(recent.map(|sandbox| sandbox.metadata.uid.clone()).collect());
-        }
-        let waited = op.status.conditions.reason(ConditionType::Progressing) == Some(&Reason::WaitingForOp);
-        let message = "the progress deadline runs from this time, or from a later start or success";
-        self.status.conditions.set(ConditionType::Observed, true, Reason::SpecChanged, message, self.now);
-        if op.status.observed_generation != op.metadata.generation || (waited && !waiting) {
-            self.status.conditions.touch(ConditionType::Observed, self.now);
+            self.notes.last_second = Some(Arc::new(recent.map(|sandbox| sandbox.metadata.uid.clone()).collect()));
         }
         started
     }
 
-    fn observed_since(&self) -> Time {
-        self.status
-            .conditions
-            .get(ConditionType::Observed)
-            .map_or(self.now, |it| it.last_transition_time.end_of_second())
+    /// Returns when the op was last edited, or last got its turn. Either counts as progress.
+    fn observe(&mut self, rules: &Rules<'_, '_>, waiting: bool) -> Time {
+        let (op, conditions) = (self.op, &mut self.status.conditions);
+        let waited = op.status.conditions.reason(ConditionType::Progressing) == Some(&Reason::WaitingForOp);
+        let limits = describe_limits(rules.window, rules.deadline);
+        conditions.set(ConditionType::Observed, true, Reason::SpecChanged, &limits, self.now);
+        if op.status.observed_generation != op.metadata.generation || (waited && !waiting) {
+            conditions.touch(ConditionType::Observed, self.now);
+        }
+        conditions.get(ConditionType::Observed).map_or(self.now, |it| it.last_transition_time.end_of_second())
     }
 
     /// Ends the op, or says what it waits for. `deadline` is `None` until the start is stored.

@@ -1,7 +1,5 @@
 //! An op's counters, conditions and Events: what it is doing or waiting for.
 
-use std::collections::BTreeMap;
-
 use super::Work;
 use super::survey::{Entry, Hold, Skip, Standing, Survey};
 use crate::api::{ConditionType, Op, Reason, truncate};
@@ -56,43 +54,42 @@ impl Work<'_, '_> {
         }
         for (r#type, reason, message) in [
             (ConditionType::Recovering, Reason::InRecoveryWindow, first_few(recovering, "; ")),
-            (ConditionType::SandboxesFailed, Reason::Failed, first_few(failed, "; ")),
+            (ConditionType::SandboxesFailed, Reason::SandboxesFailed, first_few(failed, "; ")),
             (ConditionType::SandboxesSkipped, Reason::NotApplicable, skipped),
         ] {
             self.status.conditions.report(r#type, reason, message.as_deref(), self.now);
         }
-        // Only a plan without steps has its status written and its Events sent.
-        if !self.draft.has_steps() {
-            self.announce_changes(survey);
-        }
     }
 
-    fn announce_changes(&mut self, survey: &Survey<'_>) {
-        let (before, mut under_way) = (std::mem::take(&mut self.notes.under_way), BTreeMap::new());
+    /// Events go out with a status, whose write can fail. So news is repeated until the stored status shows it.
+    pub(super) fn announce_changes(&mut self, survey: &Survey<'_>) {
+        let (stored, fleet) = (self.status == self.op.status, self.draft.world.fleet);
+        let mut before = std::mem::take(&mut self.notes.under_way);
         for Entry { sandbox, standing, .. } in &survey.entries {
             let Standing::Updating { deadline, window } = standing else { continue };
-            let was_in_window = before.get(&sandbox.key()) == Some(&true);
-            if let Some(cause) = window.as_ref().filter(|_| !was_in_window) {
+            let announced = before.remove(&sandbox.key()) == Some(true);
+            if let Some(cause) = window.as_ref().filter(|_| !announced) {
                 let (name, until) = (&sandbox.metadata.name, deadline.whole_seconds());
-                self.draft.warn(
-                    EventReason::RecoveryWindowEntered,
-                    format!("Sandbox {name} has until {until} to recover: {cause}"),
-                );
+                let message = format!("Sandbox {name} has until {until} to recover: {cause}");
+                self.draft.warn(EventReason::RecoveryWindowEntered, message);
             }
-            under_way.insert(sandbox.key(), was_in_window || window.is_some());
+            self.notes.under_way.insert(sandbox.key(), announced || (stored && window.is_some()));
         }
-        let fleet = self.draft.world.fleet;
-        for key in before.keys().filter(|key| fleet.sandboxes.get(key).is_none_or(|it| it.metadata.is_deleting())) {
+        for key in before.into_keys().filter(|key| fleet.sandboxes.get(key).is_none_or(|it| it.metadata.is_deleting()))
+        {
             let message = format!("Sandbox {} was deleted during its upgrade, and no longer counts", key.name);
             self.draft.warn(EventReason::SandboxDeleted, message);
+            self.notes.under_way.extend((!stored).then_some((key, false)));
         }
-        self.notes.under_way = under_way;
     }
 
     /// For an op that is not stuck.
     pub(super) fn report_progress(&mut self, survey: &Survey<'_>, rival: Option<&Op>) {
         let waiting = survey.count(Standing::is_candidate);
-        let counts = format!("{} under way and {waiting} to go", self.status.updating_replicas);
+        let under_way = survey.entries.iter().filter(|entry| entry.standing.is_updating());
+        let names = first_few(under_way.map(|entry| || entry.sandbox.metadata.name.to_string()), ", ");
+        let names = names.map(|names| format!(" ({names})")).unwrap_or_default();
+        let counts = format!("{} under way{names} and {waiting} to go", self.status.updating_replicas);
         match rival.filter(|_| waiting > 0) {
             Some(rival) => self.wait_for(rival),
             None if self.op.spec.paused => {

@@ -188,8 +188,7 @@ impl<'a, 'w> Rules<'a, 'w> {
             Effect::Nothing | Effect::OutsideRevision if under_way || upgraded => template.revision(),
             _ => return None,
         };
-        let op = self.op.metadata.uid.clone();
-        Some(OpRecord { op, started: self.world.now, revision: Some(revision), outcome: None, updated_by: Vec::new() })
+        Some(OpRecord { revision: Some(revision), ..OpRecord::new(&self.op.metadata.uid, self.world.now) })
     }
 
     fn of_started(&self, sandbox: &Sandbox, record: &OpRecord) -> Standing {
@@ -227,15 +226,28 @@ impl<'a, 'w> Rules<'a, 'w> {
         if self.world.now < deadline {
             return Standing::Updating { deadline, window: None };
         }
-        let stalled = conditions.get(ConditionType::Stalled).or(step.filter(|step| !step.message.is_empty()));
-        let step = step.map_or("its start", |step| step.reason.as_str());
-        let detail = stalled.map(|why| format!(": {}", why.message)).unwrap_or_default();
-        Standing::Failed(format!("the progress deadline passed at {step}{detail}"))
+        let at = step.map_or("its start", |step| step.reason.as_str());
+        let why = self.delay(sandbox).or(step.map(|step| step.message.to_string())).filter(|why| !why.is_empty());
+        Standing::Failed(format!(
+            "the progress deadline passed at {at}{}",
+            why.map(|why| format!(": {why}")).unwrap_or_default()
+        ))
+    }
+
+    /// Why a Sandbox that reports no failure gets no further.
+    fn delay(&self, sandbox: &Sandbox) -> Option<String> {
+        sandbox.obstacle(self.world.fleet).or_else(|| match self.world.fleet.pods.get(&sandbox.key())? {
+            pod if pod.metadata.is_deleting() => Some("its Pod is still terminating".into()),
+            pod => (!pod.is_ready()).then(|| "its Pod is not ready".into()),
+        })
     }
 
     /// `holder` is the record of another op that is still running.
     fn of_unstarted(&self, sandbox: &Sandbox, holder: Option<&OpRecord>, changes: &mut Changes) -> Standing {
-        let (op, metadata, repair) = (self.op, &sandbox.metadata, sandbox.is_in(SandboxPhase::Upgrading));
+        let (op, metadata) = (self.op, &sandbox.metadata);
+        // One that was only woken has no upgrade to finish, and would never report a success.
+        let repair = sandbox.is_in(SandboxPhase::Upgrading)
+            && !matches!(sandbox.upgrade_step(), Some(Reason::Resuming | Reason::ResumeSucceed));
         let known_late =
             metadata.created() == self.started && self.last_second.is_some_and(|early| !early.contains(&metadata.uid));
         if metadata.created() > self.started || known_late {

@@ -1,7 +1,7 @@
 //! An op's writes to Sandboxes. Each is one patch, guarded by the version that it was decided on.
 
 use super::Work;
-use super::change::{claim_volumes, merged, new_faults};
+use super::change::{checked, claim_volumes, merged};
 use super::survey::{Entry, Standing, Survey};
 use crate::api::keys::{annotation, finalizer, label};
 use crate::api::upgrade::{OpRecord, Outcome};
@@ -89,7 +89,7 @@ impl Work<'_, '_> {
     /// Takes the lock and gives the template in one write, so that neither can be had without the other.
     fn start(&mut self, sandbox: &Sandbox) -> Option<()> {
         let (op, old) = (self.op, sandbox.spec.template.as_ref()?);
-        let template = match self.checked(sandbox, old)? {
+        let template = match checked(op, sandbox, old, |template| self.dry_run(sandbox, template))? {
             Ok(template) => template,
             Err(cause) => {
                 let cause = truncate(&format!("the patched template is invalid: {cause}"), CAUSE_LEN);
@@ -180,41 +180,34 @@ impl Work<'_, '_> {
     }
 
     fn new_record(&self, sandbox: &Sandbox, revision: Option<Revision>) -> OpRecord {
-        let mut updated_by = Vec::new();
+        let (mut updated_by, mut inherits_policy) = (Vec::new(), false);
         if let Some(earlier) = sandbox.op_record() {
+            inherits_policy = revision.is_none() && earlier.holds_policy();
             updated_by = earlier.updated_by;
             updated_by.extend(matches!(earlier.outcome, Some(Outcome::Updated(_))).then_some(earlier.op));
         }
         let fleet = self.draft.world.fleet;
         updated_by.retain(|op| fleet.op_by_uid(&sandbox.metadata.namespace, op).is_some_and(|op| op.is_updating()));
-        OpRecord { op: self.op.metadata.uid.clone(), started: self.now, revision, outcome: None, updated_by }
-    }
-
-    /// The merged template or its faults, once our rules and the API server have both been asked.
-    fn checked(&mut self, sandbox: &Sandbox, old: &Template) -> Option<Result<Template, String>> {
-        let template = match merged(self.op, old) {
-            Ok(template) => template,
-            Err(cause) => return Some(Err(cause)),
-        };
-        let mut faults = new_faults(sandbox, &template);
-        if faults.is_empty() {
-            faults = self.dry_run(sandbox, &template)?;
-            if !faults.is_empty() {
-                let known = self.dry_run(sandbox, old)?;
-                faults.retain(|fault| !known.contains(fault));
-            }
-        }
-        Some(if faults.is_empty() { Ok(template) } else { Err(faults.join("; ")) })
+        OpRecord { revision, updated_by, inherits_policy, ..OpRecord::new(&self.op.metadata.uid, self.now) }
     }
 
     fn dry_run(&mut self, sandbox: &Sandbox, template: &Template) -> Option<Vec<String>> {
         let (value, namespace) = (template.to_value(), sandbox.metadata.namespace.clone());
         let claim_volumes = claim_volumes(sandbox, &value);
         let occasion = format!("{}/{}", template.revision(), claim_volumes.join(","));
+        if self.notes.accepted.contains(&occasion) {
+            return Some(Vec::new());
+        }
         let check = Action::CheckTemplate { namespace, template: (&value).into(), claim_volumes };
-        match self.draft.ask(Step::new("check the template", check).occasion(occasion)) {
+        match self.draft.ask(Step::new("check the template", check).occasion(&*occasion)) {
             Progress::Answered(Answer::Refused(faults)) => Some(faults.lines().map(str::to_owned).collect()),
-            Progress::Answered(_) => Some(Vec::new()),
+            Progress::Answered(_) => {
+                if self.notes.accepted.len() >= 2 * BATCH {
+                    self.notes.accepted.clear();
+                }
+                self.notes.accepted.insert(occasion);
+                Some(Vec::new())
+            }
             Progress::Planned | Progress::Failed(_) => None,
         }
     }

@@ -4,14 +4,14 @@
 
 use super::Work;
 use crate::api::keys::{annotation, label};
-use crate::api::upgrade::Outcome;
+use crate::api::upgrade::{OpRecord, Outcome};
 use crate::api::{ConditionType, Sandbox, SandboxPhase};
 
 /// Takes off the marks of an op that no longer works on the Sandbox, as far as the Sandbox's state allows.
 pub(in crate::plan) fn clear(sandbox: &mut Sandbox) {
     let settled = sandbox.is_observed() && !sandbox.is_in(SandboxPhase::Upgrading) && !sandbox.has_ended();
     let op_exists = sandbox.metadata.labels.contains(label::UPDATE_OPS);
-    let Some(record) = sandbox.op_record() else {
+    let Some(mut record) = sandbox.op_record() else {
         if settled && (!op_exists || sandbox.status.conditions.is_true(ConditionType::Upgrading)) {
             sandbox.metadata.labels.remove(label::UPGRADE_FAILED);
         }
@@ -20,12 +20,17 @@ pub(in crate::plan) fn clear(sandbox: &mut Sandbox) {
     if record.outcome.is_none() {
         sandbox.metadata.annotations.remove(annotation::RESUME_TRIGGER);
     }
-    let holds_policy = record.revision.is_some() && !matches!(record.outcome, Some(Outcome::Updated(_)));
+    let holds_policy = record.holds_policy();
     // Otherwise the record only tells what became of the Sandbox, for as long as the op is there to ask about.
     if if holds_policy { settled } else { !op_exists } {
         sandbox.metadata.labels.remove(label::UPGRADE_FAILED);
         sandbox.metadata.annotations.remove(annotation::UPGRADE_RECORD);
         sandbox.spec.upgrade_policy = sandbox.spec.upgrade_policy.filter(|_| !holds_policy);
+        // An earlier op that is still running goes on counting the Sandbox, and must not start it again.
+        if let Some(earlier) = record.updated_by.pop() {
+            let (outcome, updated_by) = (Some(Outcome::Updated(record.started)), record.updated_by);
+            sandbox.set_op_record(&OpRecord { outcome, updated_by, ..OpRecord::new(&earlier, record.started) });
+        }
     }
 }
 

@@ -56,10 +56,9 @@ impl<'w> Work<'_, 'w> {
         match step {
             Some(Reason::Resuming | Reason::ResumeSucceed) => self.wake_for_upgrade(),
             Some(Reason::PostUpgrade | Reason::PostUpgradeFailed) => self.post_upgrade(),
-            Some(Reason::UpgradePodFailed) => self.replace_pod(),
             // Whoever took the policy away no longer asks for a new Pod.
             _ if self.sandbox.replacement().is_none() && untouched && !self.awaits_runtime() => self.abandon(),
-            Some(Reason::UpgradePod) => self.replace_pod(),
+            Some(Reason::UpgradePod | Reason::UpgradePodFailed) => self.replace_pod(),
             Some(Reason::Checkpointing | Reason::CheckpointFailed) => {
                 self.checkpoint().and_then(|()| self.replace_pod())
             }
@@ -68,7 +67,7 @@ impl<'w> Work<'_, 'w> {
     }
 
     fn awaits_runtime(&self) -> bool {
-        self.sandbox.upgrade_step() == Some(&Reason::UpgradePod)
+        matches!(self.sandbox.upgrade_step(), Some(Reason::UpgradePod | Reason::UpgradePodFailed))
             && self.live_pod().is_some_and(|pod| pod.runs(&self.revision))
     }
 
@@ -98,7 +97,9 @@ impl<'w> Work<'_, 'w> {
     fn abandon(&mut self) -> Option<()> {
         self.status.conditions.remove(ConditionType::Upgrading);
         self.status.conditions.remove(ConditionType::UpgradeFailure);
-        let waking = self.status.conditions.get(ConditionType::SandboxPaused).is_some();
+        // A Pod whose runtime knows nothing yet must not show as ready.
+        let waking = self.status.conditions.get(ConditionType::SandboxPaused).is_some()
+            || self.status.conditions.is_false(ConditionType::RuntimeInitialized);
         if waking || (self.sandbox.spec.paused && self.live_pod().is_none()) {
             self.status.phase = Some(SandboxPhase::Resuming);
             return self.resuming();
@@ -155,7 +156,8 @@ impl<'w> Work<'_, 'w> {
             self.report_unscheduled(pod);
             return self.fail(&REPLACE, Severity::Recoverable, &pod.start_failure()?);
         }
-        if !self.is_known(pod) {
+        // Without a hook the success follows in the same write, and one Event tells of both.
+        if !self.is_known(pod) && self.sandbox.hook(Stage::PostUpgrade).is_some() {
             self.draft.normal(EventReason::UpgradePodReplaced, "The new pod is ready");
         }
         self.adopt_pod(pod);
@@ -169,8 +171,9 @@ impl<'w> Work<'_, 'w> {
 
     fn post_upgrade(&mut self) -> Option<()> {
         match self.live_pod().filter(|pod| self.is_known(pod) && pod.runs(&self.revision) && !pod.has_ended()) {
-            Some(pod) => self.finish_upgrade(pod),
-            None => self.replace_pod(),
+            // A hook may itself restart what the probe asks, and must not be run again for that.
+            Some(pod) if pod.is_ready() || self.sandbox.hook(Stage::PostUpgrade).is_some() => self.finish_upgrade(pod),
+            _ => self.replace_pod(),
         }
     }
 
@@ -204,7 +207,9 @@ impl<'w> Work<'_, 'w> {
             timeout: hook.timeout(),
         };
         let what = if stage == Stage::PreUpgrade { "reach the preUpgrade hook" } else { "reach the postUpgrade hook" };
-        let run = Step::new(what, action).occasion(format!("{}/{}", pod.metadata.uid, sandbox.attempt()));
+        let op = sandbox.op_record().map(|record| record.op).unwrap_or_default();
+        let run =
+            Step::new(what, action).occasion(format!("{}/{}/{}", pod.metadata.uid, sandbox.attempt(), op.as_str()));
         let answer = self.draft.ask(run.confirming(sandbox)).answer();
         match self.unless_blocked(step, answer)? {
             Answer::Refused(output) => self.fail(step, Severity::Terminal, output),
