@@ -68,7 +68,8 @@ async fn the_manifests_grant_enough_guard_the_metrics_and_uninstall_cleanly() {
     assert!(scrape.sum("sandbox_creation_total", &[("result", "success")]) >= 3.0);
 
     for command in uninstall_commands() {
-        system.kubectl(&command).await.success();
+        // kubectl refuses to delete in all namespaces once one is named.
+        system.sibling("").kubectl(&command).await.success();
         if command[1] != "-k" {
             let log = service.log();
             assert_eq!(Vec::from_iter(forbidden_writes(&cluster)), [""; 0]);
