@@ -42,7 +42,7 @@ open_enum! {
         ProgressDeadlineExceeded, InRecoveryWindow, NotApplicable,
         // Of a claim.
         AllReplicasClaimed, TimeoutReached, ClaimTimeoutReached, SandboxSetNotFound, FeatureGateDisabled,
-        InvalidClaimSpec, NoAvailableSandboxes, PreparationFailed, UnknownPhase,
+        InvalidClaimSpec, NoAvailableSandboxes, PreparationFailed, SandboxNotReady, UnknownPhase,
         // Of a pool.
         AllAvailable, MembersMissing, MembersStarting, MembersWaiting, MembersFailing, TemplateNameTaken,
     }

@@ -120,9 +120,11 @@ impl Fleet {
             }
             Item::Pod(mut new) => {
                 self.shared_pod_specs.share(&mut Arc::make_mut(&mut new).containers);
-                let Some((_, new)) = self.pods.put(new, source) else { return };
+                let Some((old, new)) = self.pods.put(new, source) else { return };
                 self.wake_sandbox(&new.metadata.key());
-                if new.unscheduled().is_some() {
+                // A claim may have passed over a member for its Pod, before the member's own status showed anything.
+                let recovered = new.is_usable() && old.is_some_and(|old| !old.is_usable());
+                if new.unscheduled().is_some() || (recovered && !self.lines.is_empty()) {
                     self.member_touched(&new.metadata.key());
                 }
             }

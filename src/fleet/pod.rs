@@ -171,6 +171,10 @@ impl Pod {
         !self.has_ended() && self.condition(PodConditionType::Ready).is_some_and(|ready| ready.status)
     }
 
+    pub fn is_usable(&self) -> bool {
+        self.is_ready() && !self.metadata.is_deleting()
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.status.phase, PodPhase::Succeeded | PodPhase::Failed)
     }

@@ -99,9 +99,13 @@ fn wait<'a>(claim: &SandboxClaim, sandbox: &Sandbox, draft: &mut Draft<'a>) -> R
     let patience = span(&claim.spec.wait_ready_timeout, SignedDuration::from_mins(1));
     // A Sandbox stands still while nobody leads, and that is not its fault.
     let since = taken.unwrap_or(sandbox.metadata.created()).end_of_second().max(draft.world.leading_since);
+    let obstacle = sandbox.obstacle(fleet);
     if !draft.is_due(since + patience) {
+        if let Some(obstacle) = obstacle {
+            draft.remark(Reason::SandboxNotReady, format!("Sandbox {}: {obstacle}", sandbox.metadata.name));
+        }
         return Ok(None);
     }
-    let obstacle = sandbox.obstacle(fleet).map(|obstacle| format!(": {obstacle}")).unwrap_or_default();
+    let obstacle = obstacle.map(|obstacle| format!(": {obstacle}")).unwrap_or_default();
     Err(format!("not ready within spec.waitReadyTimeout ({}){obstacle}", duration::format(patience)))
 }

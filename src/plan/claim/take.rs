@@ -70,7 +70,9 @@ fn candidates<'a>(request: &'a Request<'_>, lots: &'a [&Lot], world: World<'a>) 
     let names = lots.iter().flat_map(|lot| Standing::AVAILABLE.into_iter().flat_map(|standing| lot.names(standing)));
     let members = names.filter_map(move |name| world.fleet.sandboxes.named(&request.set.metadata.namespace, name));
     let free = members.map(|member| &**member).filter(move |member| !world.fleet.is_reserved(&member.key()));
-    free.filter(move |member| member.state(world.now) == SandboxState::Available)
+    // A member's status waits behind the claims, so in a burst its Pod knows better.
+    let works = move |member: &Sandbox| world.fleet.pods.get(&member.key()).is_none_or(|pod| pod.is_usable());
+    free.filter(move |member| member.state(world.now) == SandboxState::Available && works(member))
 }
 
 fn create(request: &Request<'_>, current: &Current, count: usize, draft: &mut Draft<'_>) {

@@ -38,6 +38,10 @@ fn is_ready() -> Value {
     condition("Ready", "True", "PodReady", "")
 }
 
+fn pod_ready(status: &str) -> Value {
+    json!({"status": {"conditions": [condition("Ready", status, "", "")]}})
+}
+
 #[test]
 fn a_large_claim_takes_in_growing_waves() {
     let mut scene = Scene::with_pool(140, json!({}));
@@ -215,7 +219,7 @@ fn calls_wait_for_the_stored_start_and_end_by_the_claims_deadline() {
     let (mut scene, notes) =
         (Scene::with_pool(1, json!({"runtimes": [{"name": "agent-runtime"}]})), &mut Notes::default());
     claim(&mut scene, "job", 1, json!({}));
-    scene.put(Kind::Pod, &scene.members()[0], json!({}));
+    scene.put(Kind::Pod, &scene.members()[0], pod_ready("True"));
     scene.carry_out(&scene.plan::<ClaimPlanner>("job", notes).steps[0]);
     let first = scene.plan::<ClaimPlanner>("job", notes);
     assert!(first.steps.is_empty());
@@ -339,11 +343,13 @@ fn a_timeout_discards_what_was_not_prepared_and_says_what_it_waited_for() {
     run(&mut scene, notes);
     let name = taken(&scene).remove(0);
     observe(&mut scene, &name, &[condition("Stalled", "True", "StepFailed", "denied by policy")]);
+    let (cause, waiting) = (format!("Sandbox {name}: denied by policy"), run(&mut scene, notes).status);
+    assert_eq!(*waiting.conditions.get(ConditionType::Stalled).unwrap().message, cause);
     scene.pass(61);
     let status = run(&mut scene, notes).status;
     assert_eq!((outcome(&status), taken(&scene).len()), ((0, Some(Reason::TimeoutReached)), 0));
     let told = &status.conditions.get(ConditionType::SandboxesFailed).unwrap().message;
-    assert_eq!(**told, format!("Sandbox {name}: denied by policy"));
+    assert_eq!((&**told, status.conditions.get(ConditionType::Stalled)), (&*cause, None));
 }
 
 #[test]
@@ -367,4 +373,45 @@ fn a_name_that_cannot_be_a_label_ends_the_claim() {
     let plan = scene.plan::<ClaimPlanner>(&name, &mut Notes::default());
     assert_eq!((plan.steps.len(), outcome(&plan.status)), (0, (0, Some(Reason::InvalidClaimSpec))));
     assert!(plan.status.message.starts_with("metadata.name"), "{}", plan.status.message);
+}
+
+#[test]
+fn a_member_is_passed_over_while_its_pod_is_down_whatever_its_own_status_says() {
+    let (mut scene, notes) = (Scene::with_pool(2, json!({})), &mut Notes::default());
+    let names = scene.members();
+    scene.put(Kind::Pod, &names[0], pod_ready("False"));
+    scene.put(Kind::Pod, &names[1], pod_ready("True"));
+    scene.put(Kind::Pod, &names[1], json!({"metadata": {"deletionTimestamp": scene.now}}));
+    claim(&mut scene, "job", 2, json!({}));
+    assert_eq!(outcome(&run(&mut scene, notes).status), (0, None));
+
+    scene.woken(Kind::Claim);
+    scene.put(Kind::Pod, &names[0], pod_ready("True"));
+    assert_eq!(scene.woken(Kind::Claim), ["job"]);
+    run(&mut scene, notes);
+    assert_eq!(taken(&scene), names[..1]);
+}
+
+#[test]
+fn a_rollout_ends_under_steady_claiming_and_touches_nothing_that_was_claimed() {
+    let mut scene = Scene::with_pool(10, json!({"updateStrategy": {"maxUnavailable": 3}}));
+    scene.put(Kind::Set, "pool", json!({"spec": {"template": template("app:2")}}));
+    for round in 1..=5 {
+        let name = format!("job-{round}");
+        claim(&mut scene, &name, 1, json!({}));
+        scene.run::<ClaimPlanner>(&name, &mut Notes::default());
+        let (_, status) = scene.run_pool();
+        assert!(status.available_replicas >= 7 && status.replicas == 10, "{status:?}");
+        assert_eq!((taken(&scene).len(), status.updated_replicas == 10), (round, round >= 5), "{status:?}");
+        scene.start_members();
+    }
+}
+
+#[test]
+fn an_expired_claims_deletion_cannot_hit_a_namesake() {
+    let mut scene = Scene::with_pool(1, json!({}));
+    claim(&mut scene, "job", 1, json!({"ttlAfterCompleted": "0s"}));
+    let own = scene.fleet.claims.get(&key("job")).unwrap().metadata.uid.clone();
+    let last = run(&mut scene, &mut Notes::default()).steps.remove(0).action;
+    assert!(matches!(last, Action::Delete { kind: Kind::Claim, uid, version: Some(_), .. } if uid == own));
 }

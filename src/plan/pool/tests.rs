@@ -183,15 +183,15 @@ fn members_that_keep_dying_are_replaced_ever_more_slowly_until_one_starts() {
 
 #[test]
 fn without_a_template_a_pool_still_counts_and_shrinks() {
-    let mut scene = Scene::with_pool(3, by_reference());
-    scene.woken(Kind::Set);
-    scene.remove(Kind::Template, "base");
-    assert_eq!(scene.woken(Kind::Set), ["pool"]);
-    let (_, status) = edit(&mut scene, json!({"replicas": 2}));
-    assert_eq!(
-        (counts(&status), status.conditions.reason(ConditionType::Stalled)),
-        ([2; 4], Some(&Reason::InvalidSpec))
-    );
+    for spec in [json!({"replicas": 2}), json!({"replicas": 2, "templateRef": null})] {
+        let mut scene = Scene::with_pool(3, by_reference());
+        scene.woken(Kind::Set);
+        scene.remove(Kind::Template, "base");
+        assert_eq!(scene.woken(Kind::Set), ["pool"]);
+        let (_, status) = edit(&mut scene, spec);
+        let stalled = status.conditions.reason(ConditionType::Stalled);
+        assert_eq!((counts(&status), stalled), ([2; 4], Some(&Reason::InvalidSpec)));
+    }
 }
 
 #[test]
@@ -251,6 +251,10 @@ fn old_snapshots_are_marked_but_never_the_current_one() {
     let marked =
         scene.fleet.templates.iter().filter(|it| it.metadata.annotations.is_true(annotation::CLEANUP_CANDIDATE));
     assert_eq!(marked.map(|it| &*it.metadata.name).collect::<Vec<_>>(), [&*names[1]]);
+
+    scene.ledger.failed(&StepId::new("mark an old SandboxTemplate"), "forbidden".into(), false, scene.now);
+    let (_, status) = edit(&mut scene, json!({"template": template("app:13"), "replicas": 1}));
+    assert_eq!((status.replicas, status.conditions.get(ConditionType::Stalled)), (1, None), "marking is best effort");
 }
 
 #[test]

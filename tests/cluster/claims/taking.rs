@@ -7,6 +7,8 @@ async fn a_claim_hands_its_metadata_to_a_warm_sandbox_without_disturbing_the_pod
     let ns = shared().await;
     let member = fill(&ns, set("pool", 1)).await.remove(0);
     let (sandboxes, pods) = (ns.record(SANDBOX).await, ns.record(POD).await);
+    let selector = ns.get(SET, "pool").await.text("/status/selector").to_owned();
+    assert_eq!(names(&ns.list(POD, &selector).await), [member.name()], "although the template has no labels");
     let annotations =
         json!({"note": "x", "agents.kruise.io/cleanup-enabled": "true", "security.agents.kruise.io/agent-name": "a"});
     let spec = json!({"labels": {"user": "u1"}, "annotations": annotations, "shutdownTime": "2100-01-01T00:00:00Z"});
@@ -28,7 +30,7 @@ async fn a_claim_hands_its_metadata_to_a_warm_sandbox_without_disturbing_the_pod
     let pod = pods.wait_for(member.name(), |pod| pod.label("user") == Some("u1")).await;
     assert_eq!((pod.label(OWNER), pod.annotation("note")), (Some(done.uid()), Some("x")));
     assert_eq!((pod.annotation(LOCK), pod.annotation("agents.kruise.io/cleanup-enabled")), (None, None));
-    assert!(!names(&ns.list(POD, ns.get(SET, "pool").await.text("/status/selector")).await).contains(&member.name()));
+    assert!(!names(&ns.list(POD, &selector).await).contains(&member.name()));
     assert_eq!((pods.uids(member.name()).len(), pod.number("/status/containerStatuses/0/restartCount")), (1, 0));
     let calm = |version: &Value| version.is("Ready") && version.reason("InplaceUpdate") != "InplaceUpdating";
     assert!(sandboxes.versions(member.name()).iter().all(calm));
