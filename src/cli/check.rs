@@ -1,14 +1,12 @@
 //! `sandkeeper check`
 
-use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
 
 use super::manifest::{Manifests, Severity};
-
-const MISUSE: u8 = 2;
+use super::screen::{self, Format, counted};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 0 when clean, 1 on faults, and 2 on misuse or a file that cannot be opened.")]
@@ -26,48 +24,34 @@ pub(super) struct Args {
     #[arg(long)]
     strict: bool,
     /// How to print the findings
-    #[arg(short, long, value_enum, default_value_t = Output::Text)]
-    output: Output,
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
-}
-
-pub(super) fn run(args: &Args) -> ExitCode {
-    let manifests = match Manifests::read(&[&args.paths[..], &args.filename].concat(), &args.namespace) {
-        Ok(manifests) => manifests,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            return MISUSE.into();
-        }
-    };
+pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let manifests = Manifests::read(&[&args.paths[..], &args.filename].concat(), &args.namespace)?;
     let (errors, warnings) = (manifests.count(Severity::Error), manifests.count(Severity::Warning));
     let Manifests { objects, passed_over, findings } = manifests;
     let report = match args.output {
-        Output::Text => {
-            let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+        Format::Text => {
+            let colour = screen::has_colour();
             let findings: String = findings.iter().map(|finding| finding.render(colour)).collect();
-            findings + &summary(objects.len(), passed_over, errors, warnings)
+            findings + &summary(objects.len(), passed_over, errors, warnings) + "\n"
         }
-        Output::Json => {
+        Format::Json => {
             let checked = objects.len();
             let report = json!({
                 "checked": checked, "passedOver": passed_over, "errors": errors, "warnings": warnings,
                 "findings": findings,
             });
-            format!("{report:#}")
+            screen::json(&report, true)
         }
     };
-    // A reader that has seen enough, such as `head`, changes nothing about the verdict.
-    let _ = writeln!(std::io::stdout(), "{report}");
-    if errors > 0 || (args.strict && warnings > 0) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    screen::print(&report)?;
+    Ok(if errors > 0 || (args.strict && warnings > 0) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn summary(checked: usize, passed_over: usize, errors: usize, warnings: usize) -> String {
-    let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let others = if passed_over > 0 { format!(" ({passed_over} of other kinds passed over)") } else { String::new() };
     match (checked, errors, warnings) {
         (0, 0, 0) => format!("Found no sandkeeper objects to check{others}."),

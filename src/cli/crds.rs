@@ -1,6 +1,5 @@
 //! `sandkeeper crds`
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -22,10 +21,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
             let file = folder.join(kind.plural()).with_extension("yaml");
             let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&file, yaml));
             written.with_context(|| format!("cannot write {}", file.display()))?;
-        } else if let Err(error) = std::io::stdout().write_all(yaml.as_bytes())
-            && error.kind() != std::io::ErrorKind::BrokenPipe
-        {
-            return Err(error).context("cannot print the CRDs");
+        } else {
+            super::screen::print(&yaml)?;
         }
     }
     Ok(ExitCode::SUCCESS)

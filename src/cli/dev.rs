@@ -42,7 +42,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
             signal = signals.next() => return Ok(killed_by(signal.as_raw())),
         };
         let Some((program, arguments)) = args.command.split_first() else {
-            println!("{}", cluster.welcome());
+            super::screen::print(&cluster.welcome())?;
             return tokio::select! {
                 error = cluster.failure() => Err(error),
                 _ = signals.next() => Ok(ExitCode::SUCCESS),
@@ -82,7 +82,8 @@ impl Cluster {
         for (name, target) in [
             ("kubectl", &plane.programs().kubectl),
             ("sandkeeper", &this_program),
-            ("kubectl-sandkeeper", &this_program),
+            (super::PLUGIN, &this_program),
+            (super::PLUGIN_COMPLETION, &this_program),
         ] {
             std::os::unix::fs::symlink(target, bin.join(name))?;
         }
@@ -110,14 +111,15 @@ impl Cluster {
             "\nReady. In another terminal:\n\n  \
              export KUBECONFIG='{kubeconfig}' PATH='{folder}/bin':\"$PATH\"\n  \
              kubectl create -f examples/sandboxes.yaml\n  \
+             sandkeeper plan -f examples/upgrade-python.yaml\n  \
              kubectl create -f examples/upgrade-python.yaml\n  \
-             kubectl get sandboxupdateops,sandboxes\n\n\
+             sandkeeper status\n\n\
              The node is simulated: Pods report as running, but no container runs and hooks cannot be reached.\n\
              To fail an image for 30 s (leave out `:30s` for good; `=ok` heals it):\n\n  \
              kubectl annotate namespace default --overwrite {images}=python:3.13=fail:30s\n\n\
              Metrics: {metrics}\n\
              Log:     {log}\n\
-             Ctrl-C stops the cluster and deletes everything in it.",
+             Ctrl-C stops the cluster and deletes everything in it.\n",
             kubeconfig = self.plane.kubeconfig(User::Admin).display(),
             folder = self.plane.folder().display(),
             images = node::IMAGES,

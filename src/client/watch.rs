@@ -167,7 +167,7 @@ impl Cluster {
         let (mut from, mut failures) = (None, 0_u32);
         loop {
             let result = match &mut from {
-                Some(version) => self.watch_from(kind, version).await,
+                Some(version) => self.watch_from(kind, None, version).await,
                 None => self.list(kind, None).await.map_err(Broken::Api).map(|version| {
                     from = Some(version);
                     mark_listed();
@@ -204,15 +204,23 @@ impl Cluster {
         }
     }
 
+    /// Feeds the fleet from one watch, in one namespace or in all, for a caller that deals with errors itself.
+    pub async fn watch_once(&self, kind: Kind, namespace: Option<&str>, version: &mut Version) -> Result<(), ApiError> {
+        self.watch_from(kind, namespace, version).await.map_err(|broken| match broken {
+            Broken::Api(error) => error,
+            Broken::Stalled => ApiError::NoReply(broken.to_string()),
+        })
+    }
+
     /// Follows one watch to its end, moving `version` along.
-    async fn watch_from(&self, kind: Kind, version: &mut Version) -> Result<(), Broken> {
+    async fn watch_from(&self, kind: Kind, namespace: Option<&str>, version: &mut Version) -> Result<(), Broken> {
         let query = format!(
             "watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}{}",
             version.0,
             self.filter(kind)
         );
         let began = Instant::now();
-        let opened = timeout(SILENCE, self.open(&Request::list(kind, None, &query))).await;
+        let opened = timeout(SILENCE, self.open(&Request::list(kind, namespace, &query))).await;
         let (head, mut body) = opened.map_err(|_| Broken::Stalled)??.into_parts();
         if !head.status.is_success() {
             let body = timeout(SILENCE, read_all(body)).await.map_err(|_| Broken::Stalled)??;

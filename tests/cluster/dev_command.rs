@@ -39,6 +39,10 @@ async fn the_tour_runs_and_dev_exits_with_its_commands_status() {
     assert_eq!(code, Some(7), "{stdout}\n{stderr}");
     assert!(stderr.contains("simulated"), "{stderr}");
     assert!(stdout.contains("denied the request") && stdout.contains("on-conflict"), "{stdout}");
+    for shown in ["no faults", "SandboxClaim default/job-1: 1 Sandbox", "Replace 3 Sandboxes in 3 waves", "Recovering"]
+    {
+        assert!(stdout.contains(shown), "{shown:?} is not in {stdout}");
+    }
     for (pod, image) in [("python-3", "python:3.13"), ("node-3", "node:24")] {
         assert!(stdout.lines().any(|line| line.split_whitespace().eq([pod, image])), "{stdout}");
     }

@@ -5,6 +5,7 @@ mod support;
 
 mod admission;
 mod claims;
+mod commands;
 mod dev_command;
 mod faults;
 mod operations;

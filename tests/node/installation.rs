@@ -76,6 +76,7 @@ async fn the_shipped_manifests_run_the_tour_and_restart_without_failing_a_reques
         .unwrap();
     let metrics_url = format!("https://{}:8443/metrics", replicas[0].text("/status/podIP"));
     let mut tour = Command::new("examples/tour.sh");
+    tour.env("PATH", format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap()));
     // Where the tour lets the simulated node have its new images, the real one gets them.
     let images_arrive = async {
         let namespace = "/api/v1/namespaces/default";
@@ -124,6 +125,6 @@ async fn the_shipped_manifests_run_the_tour_and_restart_without_failing_a_reques
     assert!(created > 0);
     println!("{created} creates passed during the restart");
 
-    default.kubectl(&["delete", "sandboxupdateops,sandboxes", "--all"]).await.success();
+    default.kubectl(&["delete", "sandboxupdateops,sandboxclaims,sandboxsets,sandboxes", "--all"]).await.success();
     node.kubectl(&["delete", "sandboxupdateops,sandboxsets", "--all"]).await.success();
 }

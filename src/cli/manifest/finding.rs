@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::node::Note;
+use crate::cli::screen::{self, Tone};
 
 /// How much of a line is shown on each side of a finding. JSON often comes as one line.
 const CONTEXT_CHARS: usize = 80;
@@ -41,24 +42,19 @@ impl Finding {
     /// The finding, its line and a caret, each ending in a newline.
     pub fn render(&self, colour: bool) -> String {
         let Self { line, column, excerpt, .. } = self;
-        let (word, code) = match self.severity {
-            Severity::Error => ("error", 31),
-            Severity::Warning => ("warning", 33),
+        let (word, tone) = match self.severity {
+            Severity::Error => ("error", Tone::Bad),
+            Severity::Warning => ("warning", Tone::Warn),
         };
-        let paint = |text: &str| if colour { format!("\x1b[1;{code}m{text}\x1b[0m") } else { text.to_owned() };
         let [file, message] = [&self.file, &self.message].map(|text| text.chars().map(printable).collect::<String>());
         let number = format!("{line:>4}");
         let (margin, indent) = (" ".repeat(number.len()), " ".repeat((column - 1).min(CONTEXT_CHARS)));
-        let (word, caret) = (paint(word), paint("^"));
+        let (word, caret) = (tone.paint(word, colour), tone.paint("^", colour));
         format!("{file}:{line}:{column}: {word}: {message}\n{number} | {excerpt}\n{margin} | {indent}{caret}\n")
     }
 }
 
 /// One column wide, and nothing that a terminal would obey.
 fn printable(c: char) -> char {
-    match c {
-        '\t' => '→',
-        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
-        _ => c,
-    }
+    if c == '\t' { '→' } else { screen::printable(c) }
 }
