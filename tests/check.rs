@@ -171,6 +171,8 @@ fn what_cannot_be_read_or_reads_as_something_else_is_named_at_its_line() {
         with("python:3.13", "python:{{ .Values.tag }}"),
         with("python:3.13", "\"python:3.13"),
         with("replicas: 2", "replicas: 010"),
+        with("replicas: 2", "replicas: \"2\"\n  updateStrategy: {maxUnavailable: '1'}"),
+        with("image:", "tty: \"true\"\n          image:"),
         with("replicas: 2", "replicas: 2\n  <<: {replicas: 3}"),
         with("replicas: 2", "replicas: *missing"),
         in_metadata("labels: {version: 1.10, enabled: yes, on: call}"),

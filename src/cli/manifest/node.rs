@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::Severity;
+use super::{Severity, scalar};
 use crate::kubernetes::QUOTE_IT;
 
 /// Both count from 1; the column in characters.
@@ -91,6 +91,13 @@ impl Node {
             let cause =
                 if read == **written { String::new() } else { format!("kubectl reads {written} as {read}, so ") };
             message = message.replace(QUOTE_IT, &format!("{cause}write \"{written}\" in quotes"));
+        }
+        if let Content::Scalar { value: Value::String(text), .. } = &node.content
+            && let Some(unquoted) = scalar::resolve(text)
+            && ((unquoted.is_i64() && message.contains("must be a whole number"))
+                || (unquoted.is_boolean() && message.contains("must be true or false")))
+        {
+            message += "; remove the quotes";
         }
         Note { at: node.at, severity, message }
     }

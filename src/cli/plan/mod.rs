@@ -80,7 +80,9 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         Format::Text => {
             let (mut screen, colour) = (Screen::default(), screen::has_colour());
             plans.iter().for_each(|plan| text::draw(plan, args.all, &mut screen));
-            manifests.findings.iter().map(|finding| finding.render(colour)).chain([screen.render(colour)]).collect()
+            let findings: String = manifests.findings.iter().map(|finding| finding.render(colour)).collect();
+            let gap = if findings.is_empty() || plans.is_empty() { "" } else { "\n" };
+            findings + gap + &screen.render(colour)
         }
     })?;
     let is_sound = manifests.count(Severity::Error) == 0 && plans.iter().all(OpPlan::is_sound);

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::members::{self, Member};
 use super::stuck::{self, Stuck, Trouble, Troubles};
 use super::subject;
+use crate::api::keys::label;
 use crate::api::{
     ClaimPhase, Condition, ConditionType, Conditions, Key, Kind, Meta, Op, OpPhase, Reason, Sandbox, SandboxClaim,
     SandboxSet, Time,
@@ -256,11 +257,14 @@ impl Builder<'_> {
     fn note(&mut self, kind: Kind, meta: &Meta, trouble: Option<Trouble>) -> Option<String> {
         let (trouble, Meta { name, namespace, .. }) = (trouble?, meta);
         let is_subject = self.scope.subject == Some((kind, meta.key()));
-        let look = match kind {
-            Kind::Sandbox => Some("kubectl describe pod".to_owned()).filter(|_| trouble.is_of_pod()),
-            _ => Some(format!("sandkeeper status {}", subject::word(kind))).filter(|_| !is_subject),
+        let lock = meta.labels.get(label::UPGRADE_LOCK).filter(|_| self.scope.subject.is_none());
+        let look = match (kind, lock.and_then(|uid| self.fleet.op_by_uid(namespace, &uid.into()))) {
+            // Its op knows how much time is left.
+            (Kind::Sandbox, Some(op)) => Some(format!("sandkeeper status op {}", op.metadata.name)),
+            (Kind::Sandbox, None) => trouble.is_of_pod().then(|| format!("kubectl describe pod {name}")),
+            _ => (!is_subject).then(|| format!("sandkeeper status {} {name}", subject::word(kind))),
         };
-        let command = look.map(|look| format!("{look} {name} -n {namespace}{}", self.scope.flags));
+        let command = look.map(|look| format!("{look} -n {namespace}{}", self.scope.flags));
         let shown_as = if self.scope.namespace.is_some() { name.to_string() } else { meta.key().to_string() };
         let reason = trouble.reason.clone();
         self.troubles.add(kind, meta, shown_as, trouble, command.filter(|_| reason != stuck::NO_STATUS));

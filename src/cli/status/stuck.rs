@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use jiff::SignedDuration;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::api::keys::label;
 use crate::api::upgrade::{FailureRecord, Outcome};
@@ -35,7 +35,8 @@ pub struct Trouble {
 /// The objects of one kind that have the same trouble.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Stuck {
-    pub kind: &'static str,
+    #[serde(serialize_with = "kind_name")]
+    pub kind: Kind,
     pub objects: Vec<String>,
     pub reason: String,
     /// As the first of them reports it.
@@ -46,6 +47,10 @@ pub struct Stuck {
     pub command: Option<String>,
     #[serde(skip)]
     is_over: bool,
+}
+
+fn kind_name<S: Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(kind.name())
 }
 
 #[derive(Default)]
@@ -64,8 +69,7 @@ impl Troubles {
         let common: Vec<_> = words.filter(|word| !is_own(word) && **word != *meta.namespace).collect();
         let at = *self.index.entry((kind, format!("{reason} {}", common.join(" ")), next)).or_insert(self.groups.len());
         if at == self.groups.len() {
-            let (kind, objects) = (kind.name(), Vec::new());
-            self.groups.push(Stuck { kind, objects, reason, cause, since, next, command, is_over });
+            self.groups.push(Stuck { kind, objects: Vec::new(), reason, cause, since, next, command, is_over });
         }
         let group = &mut self.groups[at];
         group.objects.push(shown_as);
@@ -74,7 +78,7 @@ impl Troubles {
 
     /// What still goes on comes first. The kinds take turns, largest group first, so that a cut list hides none of them.
     pub fn sorted(mut self) -> Vec<Stuck> {
-        let kinds = [Kind::Op, Kind::Set, Kind::Claim, Kind::Sandbox].map(Kind::name);
+        let kinds = [Kind::Op, Kind::Set, Kind::Claim, Kind::Sandbox];
         self.groups.sort_by_key(|group| std::cmp::Reverse(group.objects.len()));
         let (mut turns, mut ranked) = (HashMap::<_, usize>::new(), Vec::new());
         for group in self.groups {
@@ -118,7 +122,7 @@ pub fn of_op(op: &Op, now: Time) -> Option<Trouble> {
             Some(Trouble::new(reason.as_str(), cause, Some(progress?.last_transition_time), REPAIR).over())
         }
         Reason::BudgetExhausted => {
-            Some(Trouble::of(progress?, "see what the Sandboxes failed of before you let the op go on to others"))
+            Some(Trouble::of(progress?, "read why its Sandboxes failed before you let it go on to others"))
         }
         Reason::SandboxesHeld => Some(Trouble::of(progress?, "wait, or end what holds them")),
         _ => None,

@@ -5,11 +5,13 @@ use jiff::SignedDuration;
 use super::members::{Member, State};
 use super::report::{ClaimRow, Identity, OpRow, PoolRow, Report, Scope};
 use super::stuck::Stuck;
+use super::subject;
 use crate::api::{Condition, Kind, OpPhase, Time};
 use crate::cli::screen::{Line, Screen, Tone, WIDTH, counted, listed};
 
 /// One screen.
 pub const HEIGHT: usize = 40;
+pub const CAUSE_LINES: usize = 6;
 const BAR: usize = 16;
 
 pub struct View<'a> {
@@ -22,13 +24,17 @@ impl View<'_> {
     /// With `all`, nothing is cut. Otherwise every list is cut to the greatest length at which all fit one screen.
     pub fn draw(&self, all: bool) -> Screen {
         if all {
-            return self.with_most(usize::MAX);
+            return self.with_most(usize::MAX, usize::MAX);
         }
-        let mut sizes = (2..HEIGHT).rev().map(|most| self.with_most(most));
-        sizes.find(|screen| screen.height() <= HEIGHT).unwrap_or_else(|| self.with_most(1))
+        // An overview gives up the ends of long causes before it gives up rows.
+        let lines = if self.scope.subject.is_some() { CAUSE_LINES } else { 2 };
+        let sizes = [(HEIGHT, CAUSE_LINES)].into_iter().chain((2..HEIGHT).rev().map(|most| (most, lines)));
+        let mut screens = sizes.map(|(most, lines)| self.with_most(most, lines));
+        screens.find(|screen| screen.height() <= HEIGHT).unwrap_or_else(|| self.with_most(1, 2))
     }
 
-    fn with_most(&self, most: usize) -> Screen {
+    /// With at most `most` rows in a table, and `lines` for a cause.
+    fn with_most(&self, most: usize, lines: usize) -> Screen {
         let (Report { pools, claims, ops, sandboxes, conditions, stuck, .. }, mut screen) =
             (self.report, Screen::default());
         let kind = self.scope.subject.as_ref().map(|(kind, _)| *kind);
@@ -56,13 +62,6 @@ impl View<'_> {
             screen.push(Line::new(Tone::Good, "Nothing is stuck."));
         } else {
             screen.push(Line::new(Tone::Bad, "STUCK"));
-            let lines = if most == usize::MAX {
-                most
-            } else if kind.is_some() {
-                6
-            } else {
-                2
-            };
             // One more than rows, so that each of the four kinds has its say on a crowded screen.
             let most = most.saturating_add(1);
             stuck.iter().take(most).for_each(|group| self.stuck(group, lines, &mut screen));
@@ -172,8 +171,11 @@ impl View<'_> {
 
     /// The cause takes at most `lines`.
     pub fn stuck(&self, group: &Stuck, lines: usize, screen: &mut Screen) {
-        let kind = if group.kind == Kind::Op.name() { "op" } else { group.kind };
-        let what = if group.objects.len() == 1 { kind.to_owned() } else { counted(group.objects.len(), kind) + ":" };
+        let what = match (group.objects.len(), subject::word(group.kind)) {
+            (1, word) => word[..1].to_uppercase() + &word[1..],
+            (count, _) if group.kind == Kind::Sandbox => counted(count, "Sandbox") + ":",
+            (count, word) => counted(count, word) + ":",
+        };
         let lasting = group.since.map(|since| format!(" for {}", span(self.now - since))).unwrap_or_default();
         let taken = what.len() + group.reason.len() + lasting.len() + " and 10000 more".len() + 4;
         let names = listed(&group.objects, if lines == usize::MAX { lines } else { WIDTH.saturating_sub(taken) });

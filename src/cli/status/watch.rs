@@ -9,7 +9,7 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use super::feed::Feed;
 use super::report::{Report, Scope};
-use super::text::View;
+use super::text::{CAUSE_LINES, View};
 use super::{Args, subject};
 use crate::api::{Kind, OpPhase, Uid};
 use crate::cli::connection::Connection;
@@ -24,12 +24,15 @@ const HOME_AND_CLEAR: &str = "\x1b[H\x1b[J";
 /// Runs until the subject goes or, for an op, ends.
 pub async fn follow(args: &Args, connection: &Connection, scope: &Scope, feed: &Feed<'_>) -> anyhow::Result<ExitCode> {
     let uid =
-        feed.cluster.read(|fleet| Some(fleet.meta(scope.subject.as_ref()?.0, &scope.subject.as_ref()?.1)?.uid.clone()));
+        scope.subject.as_ref().and_then(|(kind, key)| feed.cluster.read(|it| Some(it.meta(*kind, key)?.uid.clone())));
     // An op that ends and is deleted soon after must be seen in between.
     let op_changed = Arc::new(Notify::new());
     let notify = op_changed.clone();
-    feed.cluster
-        .on_wake(Some(Box::new(move |wake| (wake.kind == Kind::Op).then(|| notify.notify_one()).unwrap_or(()))));
+    feed.cluster.on_wake(Some(Box::new(move |wake| {
+        if wake.kind == Kind::Op {
+            notify.notify_one()
+        }
+    })));
     let mut ticks = interval(Duration::from_secs(1));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut printer, mut watching) = (Printer { args, scope, last: None }, std::pin::pin!(feed.watch()));
@@ -112,7 +115,7 @@ impl Printer<'_> {
         let last = self.last.as_ref().unwrap_or(&nothing);
         view.report.ops.iter().filter(|op| !last.ops.contains(op)).for_each(|op| screen.push(view.op_line(op)));
         let new = view.report.stuck.iter().filter(|new| last.stuck.iter().all(|old| old.cause != new.cause));
-        new.take(3).for_each(|group| view.stuck(group, 6, &mut screen));
+        new.take(3).for_each(|group| view.stuck(group, CAUSE_LINES, &mut screen));
         screen
     }
 }

@@ -13,7 +13,10 @@ struct Watch {
 
 impl Watch {
     async fn start(ns: &Namespace, words: &str) -> Self {
-        let mut command = command(ns, &format!("status --watch {words}")).await;
+        Self::of(&mut command(ns, &format!("status --watch {words}")).await)
+    }
+
+    fn of(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
         Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
@@ -108,4 +111,27 @@ async fn a_claim_on_a_pool_that_cannot_fill_is_explained_until_it_has_its_sandbo
     ns.wait_for_phase(CLAIM, "job", "Completed").await;
     let (report, taken) = (report(&ns, "sbc job").await, ns.list(SANDBOX, "agents.kruise.io/claim-name=job").await);
     assert_eq!((report.text("/sandboxes/0/name"), report["sandboxes"].get(1)), (taken[0].name(), None));
+}
+
+#[tokio::test]
+async fn a_watch_outlasts_an_outage_in_which_its_op_completed() {
+    let cluster = Cluster::builder().proxy().no_service().no_node().start().await;
+    let (ns, proxy) = (cluster.namespace().await, cluster.proxy());
+    ns.create(op("roll", "app=web", "app:2")).await;
+    proxy.hold_watches("sandboxupdateops");
+    let mut command = Command::new(BINARY);
+    let mut watch =
+        Watch::of(command.args(["status", "op/roll", "-wn", &ns.name]).env("KUBECONFIG", proxy.kubeconfig()));
+    watch.line_with("0/0 updated").await;
+
+    let outage = proxy.add(Rule::new("GET", "sandboxupdateops?limit", Fault::Status(503)).times(2));
+    let counts = json!({"replicas": 1, "updatedReplicas": 1, "updatingReplicas": 0, "failedReplicas": 0});
+    ns.patch(OP, "roll/status", json!({"status": counts.with(json!({"phase": "Completed"}))})).await;
+    eventually("the watch to be open", async || match proxy.expire_watches("sandboxupdateops") {
+        0 => Err(String::new()),
+        _ => Ok(()),
+    })
+    .await;
+    assert!(watch.line_with("Completed").await.contains("1/1"));
+    assert_eq!((exit_code(watch.child).await, outage.hits()), (Some(0), 2));
 }
