@@ -8,6 +8,7 @@ mod claims;
 mod commands;
 mod dev_command;
 mod faults;
+mod lifecycle;
 mod operations;
 mod pools;
 mod runtime_calls;

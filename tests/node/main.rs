@@ -8,5 +8,6 @@ mod harness;
 mod claims;
 mod hook_transports;
 mod installation;
+mod lifecycle;
 mod promtool;
 mod start;

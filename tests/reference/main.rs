@@ -8,6 +8,7 @@ mod examples;
 mod installation;
 mod revisions;
 mod runtime_wire;
+mod takeover;
 
 /// A file or folder of the records.
 fn data(path: &str) -> std::path::PathBuf {

@@ -77,6 +77,13 @@ mod tests {
     }
 
     #[test]
+    fn a_message_limit_that_is_no_positive_number_is_ignored_and_none_exceeds_the_schemas() {
+        for (text, limit) in [("200", 200), ("0", 1024), ("-5", 1024), ("long", 1024), ("1000000", 32_000)] {
+            assert_eq!(read(&[("MAX_CONDITION_MESSAGE_LEN", text)]).unwrap().message_limit, limit);
+        }
+    }
+
+    #[test]
     fn a_bad_variable_is_named_with_an_example() {
         for variable in ["POD_NAMESPACE", "SECRET_NAME", "SERVICE_NAME", "WEBHOOK_HOST", "WEBHOOK_PORT"] {
             let error = read(&[(variable, "not valid")]).unwrap_err().to_string();

@@ -9,9 +9,10 @@ use crate::api::keys::{annotation, label};
 use crate::api::{
     ConditionType, Kind, OwnerRef, Reason, RecyclePolicy, Sandbox, SandboxPhase, SandboxSet, Time, volume_claims,
 };
-use crate::fleet::Pod;
+use crate::fleet::{Extras, Pod};
 use crate::kubernetes::duration;
 use crate::plan::member::new_member;
+use crate::plan::pool::revision::{Current, template_of};
 use crate::plan::{Action, EventReason, Step};
 
 /// All that ties a Sandbox to its last user.
@@ -148,8 +149,13 @@ impl<'w> Work<'_, 'w> {
         let set = fleet.sets.get(&metadata.key().sibling(pool)).filter(|set| !set.metadata.is_deleting());
         let set = set.ok_or_else(|| format!("SandboxSet {pool} not found"))?;
         let own = metadata.labels.get(label::TEMPLATE_HASH).unwrap_or_default();
+        // The pool may know its revision by an older release's name too.
+        let is_current = || {
+            let current = template_of(fleet, set).and_then(|template| Current::of(fleet, set, template));
+            current.is_ok_and(|current| current.covers(own, Extras::of_member(self.sandbox)))
+        };
         match &set.status.update_revision {
-            Some(newest) if newest.as_str() != own => Err(format!(
+            Some(newest) if newest.as_str() != own && !is_current() => Err(format!(
                 "sandbox template-hash \"{own}\" does not match SandboxSet {pool} updateRevision \"{newest}\", sandbox \
                  is outdated and cannot be recycled"
             )),
@@ -175,8 +181,7 @@ impl<'w> Work<'_, 'w> {
     /// Replaces the Pod with one from the pool's own spec, so that nothing of the last user is left.
     fn fresh_pod(&mut self, set: &SandboxSet) -> Result<&'w Pod, Blocked> {
         let sandbox = self.sandbox;
-        let template =
-            self.draft.world.fleet.resolve(&set.key(), set.spec.template.as_ref(), set.spec.template_ref.as_deref())?;
+        let template = template_of(self.draft.world.fleet, set)?;
         let revision = sandbox.metadata.labels.get(label::TEMPLATE_HASH).unwrap_or_default();
         let member = new_member(set, template, &revision.into());
         self.lower_ready();

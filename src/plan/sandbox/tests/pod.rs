@@ -92,6 +92,15 @@ fn a_refused_pod_shows_the_reason_and_is_tried_again_after_a_pause() {
 }
 
 #[test]
+fn a_long_cause_is_cut_between_characters_at_the_operators_limit() {
+    let mut scene = Scene::new(json!({}));
+    scene.settings.max_message_len = 5;
+    scene.replies.insert("create the Pod", Err("ééééé"));
+    scene.settle();
+    assert_eq!(&*scene.condition(Type::Ready).unwrap().message, "éé...");
+}
+
+#[test]
 fn only_a_real_failure_to_start_is_reported_and_the_reason_never_lingers() {
     let mut scene = Scene::new(json!({}));
     scene.settle();

@@ -200,3 +200,14 @@ fn the_reset_file_is_written_before_the_grace_period_and_all_other_owners_go() {
     assert_back_in_the_pool(&scene);
     assert_eq!(scene.sandbox().metadata.owner_references.len(), 1);
 }
+
+#[test]
+fn a_sandbox_that_an_old_release_labelled_with_its_name_for_the_revision_can_return() {
+    let mut scene = claimed(None);
+    let set = &scene.fleet.sets.iter().next().unwrap().spec;
+    let legacy = set.content(set.template.as_ref().unwrap()).legacy_revision();
+    scene.change(json!({"metadata": {"labels": {label::TEMPLATE_HASH: legacy}}}));
+    scene.edit(request());
+    scene.wait(10);
+    scene.assert_says(Type::Recycling, Reason::RecyclingSucceeded, "");
+}
