@@ -136,7 +136,8 @@ fn a_request_counts_only_where_recycling_is_enabled() {
 
 #[test]
 fn each_failure_is_named_and_the_sandbox_is_deleted_at_once_or_at_a_deadline_that_is_set_once() {
-    let faults: [(fn(&mut Scene), &str); 8] = [
+    type Fault = fn(&mut Scene);
+    let faults: [(Fault, &str); 8] = [
         (|it| it.change(json!({"metadata": {"labels": {label::POOL: null}}})), "box has no sandbox-pool label"),
         (|it| it.remove(Kind::Set, "pool"), "SandboxSet pool not found"),
         (|it| it.put(Kind::Set, "pool", json!({"status": {"updateRevision": "r2"}})), "is outdated"),
