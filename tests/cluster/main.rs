@@ -13,3 +13,4 @@ mod operations;
 mod pools;
 mod runtime_calls;
 mod simulation;
+mod upgrades;

@@ -11,3 +11,4 @@ mod installation;
 mod lifecycle;
 mod promtool;
 mod start;
+mod upgrades;

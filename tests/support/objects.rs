@@ -71,6 +71,12 @@ pub fn op(name: &str, labels: &str, image: &str) -> Value {
     OP.named(name).with_spec(json!({"selector": {"matchLabels": labels}, "patch": pod_template(image)}))
 }
 
+/// The part of a spec that runs one shell script before an upgrade and one after it.
+pub fn upgrade_hooks(pre: &str, post: &str) -> Value {
+    let hook = |script| json!({"exec": {"command": ["sh", "-c", script]}});
+    json!({"lifecycle": {"preUpgrade": hook(pre), "postUpgrade": hook(post)}})
+}
+
 pub fn pod(name: &str, image: &str) -> Value {
     POD.named(name).with(pod_template(image))
 }
