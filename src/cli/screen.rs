@@ -84,20 +84,28 @@ impl Line {
 }
 
 #[derive(Default)]
-pub struct Screen(Vec<Line>);
+pub struct Screen {
+    lines: Vec<Line>,
+    /// Whether a table may grow past the width.
+    uncut: bool,
+}
 
 impl Screen {
+    pub fn new(uncut: bool) -> Self {
+        Self { lines: Vec::new(), uncut }
+    }
+
     pub fn push(&mut self, line: Line) {
-        self.0.push(line);
+        self.lines.push(line);
     }
 
     /// An empty line, unless at the top.
     pub fn gap(&mut self) {
-        self.0.extend((!self.0.is_empty()).then(Line::default));
+        self.lines.extend((!self.lines.is_empty()).then(Line::default));
     }
 
     pub fn height(&self) -> usize {
-        self.0.len()
+        self.lines.len()
     }
 
     /// Wraps `text` to the right of `label`, in at most `most` lines.
@@ -128,7 +136,7 @@ impl Screen {
             let line = others.iter().fold(Line::default(), |line, &(at, width)| {
                 line.then(row[at].clone()).and(Tone::Plain, " ".repeat(width + 2 - row[at].width()))
             });
-            let room = WIDTH.saturating_sub(line.width()).max(LEAST_LAST_COLUMN);
+            let room = if self.uncut { usize::MAX } else { WIDTH.saturating_sub(line.width()).max(LEAST_LAST_COLUMN) };
             self.push(line.then(row[last].clone().clipped(room)));
         }
     }
@@ -142,7 +150,7 @@ impl Screen {
 
     pub fn render(&self, colour: bool) -> String {
         let line = |line: &Line| line.0.iter().map(|(tone, text)| tone.paint(text, colour)).collect::<String>();
-        self.0.iter().map(|it| line(it).trim_end().to_owned() + "\n").collect()
+        self.lines.iter().map(|it| line(it).trim_end().to_owned() + "\n").collect()
     }
 }
 

@@ -36,7 +36,7 @@ impl View<'_> {
     /// With at most `most` rows in a table, and `lines` for a cause.
     fn with_most(&self, most: usize, lines: usize) -> Screen {
         let (Report { pools, claims, ops, sandboxes, conditions, stuck, .. }, mut screen) =
-            (self.report, Screen::default());
+            (self.report, Screen::new(most == usize::MAX));
         let kind = self.scope.subject.as_ref().map(|(kind, _)| *kind);
         screen.push(self.headline());
         let heads = ["POOL", "STOCK", "AVAILABLE", "STARTING", "OUTDATED", "STATE"];
@@ -48,7 +48,7 @@ impl View<'_> {
             self.op(op)
         });
         if kind == Some(Kind::Op) {
-            let heads = ["SANDBOX", "STATE", "LOCK", "STEP", "TIME LEFT", "WHY"];
+            let heads = ["SANDBOX", "STATE", "LOCK", "TIME LEFT", "STEP"];
             section(&mut screen, heads, sandboxes, most, |member| self.op_member(member));
         } else {
             let heads = ["SANDBOX", "PHASE", "READY", "LOCK", "AGE", "IP", "NODE", "IMAGE"];
@@ -131,7 +131,7 @@ impl View<'_> {
         time.then(progress(op)).and(Tone::Plain, counts).then(op_state(op))
     }
 
-    fn op_member(&self, member: &Member) -> [Line; 6] {
+    fn op_member(&self, member: &Member) -> [Line; 5] {
         let tone = match member.state {
             State::Failed => Tone::Bad,
             State::Recovering | State::Held => Tone::Warn,
@@ -146,9 +146,8 @@ impl View<'_> {
             self.name(&member.id),
             Line::new(tone, format_args!("{:?}", member.state)),
             or_dash(member.lock.as_deref()),
-            or_dash(member.step.as_deref()),
             or_dash(member.deadline.map(|deadline| span(deadline - self.now)).as_deref()),
-            why.map(Line::plain).unwrap_or_default(),
+            why.map_or_else(|| or_dash(member.step.as_deref()), |why| Line::new(Tone::Faint, why)),
         ]
     }
 
