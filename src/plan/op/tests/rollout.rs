@@ -65,7 +65,7 @@ impl Rollout {
     /// With a running Sandbox of `app:1` for each name.
     pub fn of(names: &[&str]) -> Self {
         let mut this = Self::default();
-        this.now = Time::from_seconds(1_000_000);
+        this.pass(1_000_000);
         names.iter().for_each(|name| this.put(Kind::Sandbox, name, json!({"spec": {"template": template("app:1")}})));
         this.settle();
         (this.steps, this.events) = Default::default();
