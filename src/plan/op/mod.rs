@@ -198,11 +198,17 @@ impl Work<'_, '_> {
             };
         }
         let (reason, why) = self.why_stuck(survey);
+        let at = deadline.whole_seconds();
         if self.draft.is_due(deadline) {
-            let message = format!("no progress by {}, and {waiting} left untouched: {why}", deadline.whole_seconds());
+            let message =
+                format!("no progress by {at}, because {why}: create a new op for the {waiting} left untouched");
             return self.end(OpPhase::Failed, Reason::ProgressDeadlineExceeded, &message);
         }
-        let message = format!("{why}; without progress the op fails at {}", deadline.whole_seconds());
+        let why = match reason {
+            Reason::BudgetExhausted => format!("{why}: {}", report::FREE_THE_BUDGET),
+            _ => format!("waiting, because {why}"),
+        };
+        let message = format!("{why}; without progress the op fails at {at}");
         if reason == Reason::BudgetExhausted && self.is_news(&reason) {
             self.draft.warn(EventReason::BudgetExhausted, &message);
         }

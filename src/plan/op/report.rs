@@ -6,6 +6,8 @@ use crate::api::{ConditionType, Op, Reason, truncate};
 use crate::plan::EventReason;
 
 pub(super) const REPAIR: &str = "see condition SandboxesFailed, and create a new op to repair them";
+pub(super) const FREE_THE_BUDGET: &str =
+    "mend the cause, raise spec.updateStrategy.maxUnavailable, or delete the op and create a better one";
 
 /// How many Sandboxes a message names.
 const NAMED: usize = 3;
@@ -110,13 +112,11 @@ impl Work<'_, '_> {
         self.progress(false, Reason::WaitingForOp, &message);
     }
 
-    /// Why an op with nothing under way starts nothing, and the way on.
+    /// Why an op with nothing under way starts nothing.
     pub(super) fn why_stuck(&self, survey: &Survey<'_>) -> (Reason, String) {
         if survey.free_slots(self.op) == 0 && survey.count(Standing::is_candidate) > 0 {
             let (failed, limit) = (self.status.failed_replicas, survey.limit(self.op));
-            let way_on =
-                "mend the cause, raise spec.updateStrategy.maxUnavailable, or delete the op and create a better one";
-            return (Reason::BudgetExhausted, format!("{failed} failed, and maxUnavailable is {limit}: {way_on}"));
+            return (Reason::BudgetExhausted, format!("{failed} failed, and maxUnavailable is {limit}"));
         } else if self.draft.has_work() {
             return (Reason::StepFailed, "a write to a Sandbox is refused: see condition Stalled".into());
         }
@@ -131,7 +131,7 @@ impl Work<'_, '_> {
                 Hold::Changing => format!("{name} is pausing, resuming or being changed"),
             })
         });
-        (Reason::SandboxesHeld, format!("waiting, because {}", first_few(held, "; ").unwrap_or_default()))
+        (Reason::SandboxesHeld, first_few(held, "; ").unwrap_or_default())
     }
 
     pub(super) fn is_news(&self, reason: &Reason) -> bool {

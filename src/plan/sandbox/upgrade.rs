@@ -48,7 +48,10 @@ impl<'w> Work<'_, 'w> {
 
     pub(super) fn upgrading(&mut self) -> Option<()> {
         self.set(ConditionType::Ready, false, Reason::Upgrading, "sandbox is upgrading");
-        if self.has_new_lock() {
+        // The old lock in the record is what marks a dead Pod for replacement, so it stays until that Pod has gone.
+        let dead = self.sandbox.upgrade_step() == Some(&Reason::UpgradePodFailed)
+            && self.live_pod().is_some_and(Pod::has_ended);
+        if self.has_new_lock() && !dead {
             self.status.conditions.remove(ConditionType::UpgradeFailure);
         }
         let step = self.status.conditions.reason(ConditionType::Upgrading).cloned();

@@ -100,7 +100,10 @@ fn a_dead_pod_and_a_failing_init_container_are_reported_and_a_repair_replaces_th
         assert_has(&fleet.says("a", ConditionType::Upgrading), why);
     }
     fleet.wait(300);
+    fleet.refused = Some("delete the Pod");
     fleet.start("repair", "slow:2", &[]);
+    fleet.refused = None;
+    fleet.wait(1);
     fleet.heal("a");
     assert_eq!((fleet.tally("repair").0, fleet.tries("create the Pod")), (OpPhase::Completed, 2));
 }

@@ -104,7 +104,7 @@ fn failures_that_fill_the_budget_are_explained_and_end_the_op_with_the_rest_unto
     assert_has(&fleet.says("roll", ConditionType::Progressing), "BudgetExhausted: 1 failed, and maxUnavailable is 1");
     assert!(matches!(fleet.events(EventReason::BudgetExhausted)[..], [only] if only.contains("raise spec.")));
     fleet.wait(1);
-    assert_has(&fleet.says("roll", ConditionType::Progressing), "ProgressDeadlineExceeded");
+    assert_has(&fleet.says("roll", ConditionType::Progressing), "is 1: create a new op for the 1 left untouched");
 
     let ended = fleet.op("roll").clone();
     fleet.heal("a");
