@@ -100,3 +100,16 @@ async fn a_merged_template_that_is_invalid_fails_the_sandbox_and_its_pod_keeps_r
         assert_eq!(ns.get(POD, "web-0").await["metadata"], pod["metadata"]);
     }
 }
+
+#[tokio::test]
+async fn a_pod_that_drops_out_of_the_watch_is_found_by_a_live_read_and_upgraded_as_any_other() {
+    const WATCHED: &str = "agents.kruise.io/created-by";
+    let ns = shared().await;
+    let pods = ns.record(POD).await;
+    run_app(&ns, "web", 1).await;
+    ns.patch(POD, "web-0", json!({"metadata": {"labels": {WATCHED: null}}})).await;
+    ns.wait_for(POD, "web-0", |pod| pod.label(WATCHED).is_some()).await;
+    ns.create(op("roll", "app=web", "app:2")).await;
+    assert_eq!(counts(&ns.wait_for_phase(OP, "roll", "Completed").await), [1, 1, 0, 0]);
+    assert_eq!(images(&pods, "web-0", "app:2").await, ["app:1", "app:2"]);
+}

@@ -125,3 +125,19 @@ fn an_op_for_paused_sandboxes_waits_for_one_that_is_pausing() {
     fleet.start("roll", "app:2", &[from_paused()]);
     assert_eq!(fleet.tally("roll"), (OpPhase::Completed, [1, 1, 0, 0]));
 }
+
+#[test]
+fn a_woken_pod_is_judged_by_its_readiness_however_the_node_names_its_images() {
+    let dead = json!({"phase": "Failed"});
+    let by_digest = json!({"initContainerStatuses": [{"name": "fetch", "image": "sha256:0f3a"}]});
+    for (status, end) in [(by_digest, OpPhase::Completed), (dead, OpPhase::Failed)] {
+        let mut fleet = asleep();
+        let mut slow = template("slow:2");
+        slow["spec"]["initContainers"] = json!([{"name": "fetch", "image": "fetch:1"}]);
+        fleet.edit(Kind::Sandbox, "a", json!({"spec": {"template": slow}}));
+        fleet.start("roll", "app:3", &[from_paused()]);
+        fleet.edit(Kind::Pod, "a", json!({"status": status}));
+        fleet.heal("a");
+        assert_eq!(fleet.tally("roll").0, end);
+    }
+}
