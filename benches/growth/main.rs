@@ -23,6 +23,10 @@ use sandkeeper::plan::pool::PoolPlanner;
 use serde_json::json;
 use specimens::{Pair, feed, metadata, numbered, plan};
 
+/// As in the program.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
 const FEW: usize = 100;
 
@@ -40,9 +44,11 @@ fn median_micros(runs: usize, mut work: impl FnMut(usize)) -> f64 {
 /// Notes are kept between runs, as they are between passes.
 fn plan_micros<P: Planner>(fleet: &Fleet, object: &sandkeeper::api::Object<P::Spec>, runs: usize) -> f64 {
     let mut notes = P::Notes::default();
+    // A pool's first plan only announces its revision.
+    plan::<P>(fleet, object, &mut notes);
     median_micros(runs, |_| {
         let plan = black_box(plan::<P>(fleet, object, &mut notes));
-        assert!(!plan.steps.is_empty(), "a plan with nothing to do measures nothing");
+        assert!(!plan.steps.is_empty(), "a plan with nothing to do measures nothing: {:?}", plan.status);
     })
 }
 

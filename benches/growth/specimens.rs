@@ -1,6 +1,6 @@
 //! Objects as the API server would hold them, made by the real planners from the other benchmark's template.
 
-use sandkeeper::api::{Kind, Object, SandboxSet, Time};
+use sandkeeper::api::{Key, Kind, Object, SandboxSet, Time};
 use sandkeeper::fleet::{Fleet, Item, Source};
 use sandkeeper::plan::claim::ClaimPlanner;
 use sandkeeper::plan::member::new_member;
@@ -66,7 +66,8 @@ impl Pair {
 
     pub fn claimed() -> Self {
         let (member, mut fleet) = (Self::member(), Fleet::default());
-        for (kind, json) in [(Kind::Set, &set(1)), (Kind::Sandbox, &member.sandbox), (Kind::Claim, &claim())] {
+        member.feed(&mut fleet, 0);
+        for (kind, json) in [(Kind::Set, &set(1)), (Kind::Claim, &claim())] {
             feed(&mut fleet, kind, json);
         }
         let steps = plan::<ClaimPlanner>(&fleet, fleet.claims.iter().next().unwrap(), &mut <_>::default()).steps;
@@ -109,5 +110,8 @@ impl Pair {
     pub fn feed(&self, fleet: &mut Fleet, number: usize) {
         feed(fleet, Kind::Sandbox, &numbered(&self.sandbox, number));
         feed(fleet, Kind::Pod, &numbered(&self.pod, number));
+        // Its first pass fills in what a template works out on demand.
+        let sandbox = fleet.sandboxes.get(&Key::new(NAMESPACE, &numbered(&format!("pool-{NUMBER}"), number)));
+        plan::<SandboxPlanner>(fleet, sandbox.unwrap(), &mut ());
     }
 }

@@ -98,7 +98,8 @@ async fn paced(rig: &Rig, completions: &mut Completions, count: usize, gap: Dura
     times
 }
 
-pub async fn latency(args: &Args, floor: Floor, report: &mut Report) {
+pub async fn latency(args: &Args, report: &mut Report) {
+    let floor = Floor::measure(args, report).await;
     let (rig, mut completions) = warm(args).await;
     let times = paced(&rig, &mut completions, args.scaled(100), Duration::from_millis(200)).await;
     report.add_ratio("A claim every 200 ms, median", percentile(&times, 50), floor.lone, 1.5);
@@ -126,7 +127,8 @@ pub async fn writes(args: &Args, report: &mut Report) {
     );
 }
 
-pub async fn burst(args: &Args, floor: Floor, report: &mut Report) {
+pub async fn burst(args: &Args, report: &mut Report) {
+    let floor = Floor::measure(args, report).await;
     let (rig, mut completions) = warm(args).await;
     let names: Vec<_> = (0..args.scaled(300)).map(|n| format!("claim-{n}")).collect();
     let (ours, theirs, started) = (rig.usage().cpu, rig.control_plane_cpu(), Instant::now());

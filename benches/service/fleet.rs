@@ -15,7 +15,8 @@ pub async fn empty(args: &Args, report: &mut Report) {
     report.add("Peak memory, empty", rig.usage().peak_mib, "MiB", Some(20.0));
 }
 
-pub async fn rollout(args: &Args, floor: Floor, report: &mut Report) {
+pub async fn rollout(args: &Args, report: &mut Report) {
+    let floor = Floor::measure(args, report).await;
     let (rig, count) = (Rig::start(args).await, args.scaled(300));
     rig.create_all(sandboxes(count)).await;
     rig.wait_until(SANDBOX, count, |sandbox| sandbox.is("Ready")).await;
@@ -35,7 +36,8 @@ pub async fn rollout(args: &Args, floor: Floor, report: &mut Report) {
     report.add("Its writes for each Sandbox", writes as f64 / count as f64, "", None);
 }
 
-pub async fn large_pool(args: &Args, floor: Floor, report: &mut Report) {
+pub async fn large_pool(args: &Args, report: &mut Report) {
+    let floor = Floor::measure(args, report).await;
     let (mut rig, size) = (Rig::start(args).await, args.scaled(5000));
     report.add_ratio("Filling a pool of 5,000", ms(rig.fill_pool(size).await), floor.burst, 50.0);
     rig.wait_idle().await;

@@ -6,7 +6,7 @@
 //! cargo bench --bench service -- --scale 0.05 --json out.json
 //! ```
 //!
-//! Times are given as ratios to a floor from the same run; see `floor`.
+//! Times are given as ratios to a floor that is measured just before each; see `floor`.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -87,16 +87,15 @@ async fn main() -> anyhow::Result<()> {
     let mut report = Report::default();
     for run in 1..=args.runs {
         eprintln!("run {run} of {}", args.runs);
-        let floor = Floor::measure(&args, &mut report).await;
         for scenario in scenarios {
             match scenario {
-                Scenario::Floor => {}
+                Scenario::Floor => _ = Floor::measure(&args, &mut report).await,
                 Scenario::Empty => fleet::empty(&args, &mut report).await,
-                Scenario::Latency => claims::latency(&args, floor, &mut report).await,
+                Scenario::Latency => claims::latency(&args, &mut report).await,
                 Scenario::Writes => claims::writes(&args, &mut report).await,
-                Scenario::Burst => claims::burst(&args, floor, &mut report).await,
-                Scenario::Rollout => fleet::rollout(&args, floor, &mut report).await,
-                Scenario::Fleet => fleet::large_pool(&args, floor, &mut report).await,
+                Scenario::Burst => claims::burst(&args, &mut report).await,
+                Scenario::Rollout => fleet::rollout(&args, &mut report).await,
+                Scenario::Fleet => fleet::large_pool(&args, &mut report).await,
                 Scenario::Admission => admission::reviews(&args, &mut report).await,
                 Scenario::Overlap => admission::overlap(&args, &mut report).await,
                 Scenario::Rate => claims::rate(&args, &mut report).await,

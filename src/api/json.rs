@@ -58,6 +58,16 @@ pub fn merge_diff(old: &Value, new: &Value) -> Option<Value> {
     (!patch.is_empty() || !old.is_object()).then_some(Value::Object(patch))
 }
 
+/// Removes the fields that are `null`, outside lists, as applying `value` as a merge patch would.
+pub fn drop_nulls(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| {
+            drop_nulls(field);
+            !field.is_null()
+        });
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -62,7 +62,7 @@ pub struct Meta {
     pub name: Arc<str>,
     pub namespace: Arc<str>,
     #[serde(skip_serializing_if = "is_default")]
-    pub generate_name: Box<str>,
+    pub generate_name: Arc<str>,
     #[serde(skip_serializing_if = "is_default")]
     pub uid: Uid,
     #[serde(rename = "resourceVersion", skip_serializing_if = "is_default")]
@@ -114,8 +114,8 @@ impl Meta {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerRef {
-    pub api_version: Box<str>,
-    pub kind: Box<str>,
+    pub api_version: Arc<str>,
+    pub kind: Arc<str>,
     pub name: Box<str>,
     pub uid: Uid,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -25,7 +25,7 @@ pub mod upgrade;
 
 pub use claim::*;
 pub use condition::*;
-pub use json::{RawJson, merge_diff};
+pub use json::{RawJson, drop_nulls, merge_diff};
 pub use meta::*;
 pub use object::*;
 pub use op::*;

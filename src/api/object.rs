@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{API_VERSION, Conditions, Key, Meta, Template, merge_diff};
+use super::{API_VERSION, Conditions, Key, Meta, Template, drop_nulls, merge_diff};
 
 /// Every kind that we read or write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -149,9 +149,10 @@ impl<S: Spec> Object<S> {
 
     /// The body that creates this object.
     pub fn to_manifest(&self) -> Value {
-        let spec = serde_json::to_value(&self.spec).unwrap_or_default();
-        let whole = json!({"apiVersion": API_VERSION, "kind": S::KIND.name(), "metadata": self.metadata, "spec": spec});
-        merge_diff(&Value::Null, &whole).unwrap_or_default()
+        let mut whole = json!({"apiVersion": API_VERSION, "kind": S::KIND.name(), "metadata": self.metadata});
+        whole["spec"] = serde_json::to_value(&self.spec).unwrap_or_default();
+        drop_nulls(&mut whole);
+        whole
     }
 
     fn guarded(&self, mut patch: Value) -> Value {
@@ -173,7 +174,7 @@ mod tests {
         let mut next = seen.clone();
         next.metadata.labels.remove("x");
         let labels = [("y", "2")].into_iter().collect();
-        next.spec.template = seen.spec.template.as_ref().map(|old| old.with_metadata(&labels, old.annotations()));
+        next.spec.template = seen.spec.template.as_ref().map(|old| old.with_metadata(&labels, &old.annotations()));
         let expected = json!({
             "metadata": {"resourceVersion": "7", "labels": {"x": null}},
             "spec": {"template": {"metadata": {"labels": {"y": "2"}}}},

@@ -1,5 +1,7 @@
 //! Sandbox: one Pod that holds somebody's work.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -158,7 +160,7 @@ pub struct SandboxStatus {
     pub update_revision: Option<Revision>,
     /// The node of the latest Pod.
     #[serde(skip_serializing_if = "is_default")]
-    pub node_name: Box<str>,
+    pub node_name: Arc<str>,
     /// The address of the latest Pod.
     #[serde(skip_serializing_if = "is_default")]
     pub sandbox_ip: Box<str>,
@@ -181,7 +183,7 @@ impl HasConditions for SandboxStatus {
 pub struct PodInfo {
     /// The Pod's node.
     #[serde(skip_serializing_if = "is_default")]
-    pub node_name: Box<str>,
+    pub node_name: Arc<str>,
     /// The Pod's address.
     #[serde(rename = "podIP", skip_serializing_if = "is_default")]
     pub pod_ip: Box<str>,

@@ -17,7 +17,7 @@ use crate::kubernetes::{Root, StringMap, canonical_json};
 /// Any JSON is a `Template`; [`Template::fault`] says when it is not a Pod template.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Template {
-    metadata: Arc<Half<Metadata>>,
+    metadata: Arc<Half<Form>>,
     spec: Arc<Half<PodSpec>>,
     rest: Rest,
 }
@@ -39,8 +39,6 @@ struct Half<T> {
 struct Metadata {
     labels: StringMap,
     annotations: StringMap,
-    #[serde(skip)]
-    form: Form,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -55,10 +53,11 @@ struct PodSpec {
 
 #[derive(Debug, Default)]
 struct Form {
-    /// The canonical text; the stored text when there is a fault, so that a broken template still has a revision.
-    canonical: Box<str>,
+    /// The canonical text. `None` stands for the stored text: either that is canonical, or there is a fault and the
+    /// broken template still needs a revision.
+    canonical: Option<Box<str>>,
     /// The same without what can change in place.
-    immutable: Box<str>,
+    immutable: Option<Box<str>>,
     fault: Option<Box<str>>,
 }
 
@@ -102,12 +101,16 @@ impl<T> Half<T> {
             Ok((whole, canonical(&value)?))
         });
         match forms {
-            Ok((whole, stripped)) => Form { canonical: whole.into(), immutable: stripped.into(), fault: None },
-            Err(fault) => {
-                let stored = self.raw.as_ref().map_or("", RawJson::text);
-                Form { canonical: stored.into(), immutable: stored.into(), fault: Some(fault.into()) }
+            Ok((whole, stripped)) => {
+                let canonical = (whole != self.text_or_stored(None)).then(|| whole.into());
+                Form { canonical, immutable: Some(stripped.into()), fault: None }
             }
+            Err(fault) => Form { fault: Some(fault.into()), ..Form::default() },
         }
+    }
+
+    fn text_or_stored<'a>(&'a self, text: Option<&'a str>) -> &'a str {
+        text.or_else(|| self.raw.as_ref().map(RawJson::text)).unwrap_or_default()
     }
 }
 
@@ -141,32 +144,38 @@ fn strip_spec(spec: &mut Value) {
 }
 
 impl Template {
-    fn read_metadata(&self) -> &Metadata {
-        self.metadata.read.get_or_init(|| {
-            let form = self.metadata.form(Root::ObjectMeta, "spec.template.metadata", strip_metadata);
-            let read = serde_json::from_str(&form.canonical).unwrap_or_default();
-            Metadata { form, ..read }
-        })
+    fn metadata_form(&self) -> &Form {
+        self.metadata
+            .read
+            .get_or_init(|| self.metadata.form(Root::ObjectMeta, "spec.template.metadata", strip_metadata))
+    }
+
+    /// Not kept: it is seldom needed, and each claimed Sandbox has its own.
+    fn read_metadata(&self) -> Metadata {
+        serde_json::from_str(self.metadata.text_or_stored(self.metadata_form().canonical.as_deref()))
+            .unwrap_or_default()
     }
 
     fn read_spec(&self) -> &PodSpec {
         self.spec.read.get_or_init(|| {
             let form = self.spec.form(Root::PodSpec, "spec.template.spec", strip_spec);
-            let read = serde_json::from_str(&form.canonical).unwrap_or_default();
+            let read = serde_json::from_str(self.spec.text_or_stored(form.canonical.as_deref())).unwrap_or_default();
             PodSpec { form, ..read }
         })
     }
 
-    fn joined<'a>(&'a self, text: impl Fn(&'a Form) -> &'a str) -> [&'a str; 5] {
-        [r#"{"metadata":"#, text(&self.read_metadata().form), r#","spec":"#, text(&self.read_spec().form), "}"]
+    fn joined(&self, text: fn(&Form) -> &Option<Box<str>>) -> [&str; 5] {
+        let metadata = self.metadata.text_or_stored(text(self.metadata_form()).as_deref());
+        let spec = self.spec.text_or_stored(text(&self.read_spec().form).as_deref());
+        [r#"{"metadata":"#, metadata, r#","spec":"#, spec, "}"]
     }
 
-    pub fn labels(&self) -> &StringMap {
-        &self.read_metadata().labels
+    pub fn labels(&self) -> StringMap {
+        self.read_metadata().labels
     }
 
-    pub fn annotations(&self) -> &StringMap {
-        &self.read_metadata().annotations
+    pub fn annotations(&self) -> StringMap {
+        self.read_metadata().annotations
     }
 
     pub fn containers(&self) -> &[Container] {
@@ -182,7 +191,7 @@ impl Template {
         if matches!(self.rest, Rest::NotAnObject(_)) {
             return Some("spec.template: must be an object with a Pod's metadata and spec");
         }
-        self.read_metadata().form.fault.as_deref().or(self.read_spec().form.fault.as_deref())
+        self.metadata_form().fault.as_deref().or(self.read_spec().form.fault.as_deref())
     }
 
     pub fn canonical(&self) -> Result<String, String> {
@@ -201,6 +210,11 @@ impl Template {
     /// The whole template, unknown fields included; `null` if it is nested too deeply to read.
     pub fn to_value(&self) -> Value {
         serde_json::to_value(self).unwrap_or_default()
+    }
+
+    /// The Pod spec alone, unknown fields included.
+    pub fn spec_value(&self) -> Option<Value> {
+        self.spec.value().ok()
     }
 
     /// The template with these labels and annotations in place of its own.
@@ -271,7 +285,7 @@ impl Serialize for Template {
 /// Makes equal templates share their memory.
 #[derive(Clone, Debug, Default)]
 pub struct TemplatePool {
-    metadata: Shared<Half<Metadata>>,
+    metadata: Shared<Half<Form>>,
     specs: Shared<Half<PodSpec>>,
 }
 

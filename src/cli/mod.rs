@@ -19,6 +19,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
+use tokio::runtime::Runtime;
 
 /// The names under which kubectl runs `kubectl sandkeeper`, and asks how to complete it.
 const PLUGIN: &str = "kubectl-sandkeeper";
@@ -105,18 +106,22 @@ fn with_command(mut args: Vec<OsString>) -> Vec<OsString> {
 
 /// Runs a command's asynchronous part to its end.
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = threads()?;
+    let result = runtime.block_on(work);
+    end_threads(runtime);
+    result
+}
+
+fn threads() -> anyhow::Result<Runtime> {
     // Each thread costs a stack and an allocator arena, and the API server is saturated long before four are.
     let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 4);
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(workers)
-        .max_blocking_threads(8)
-        .enable_all()
-        .build()
-        .context("cannot start threads")?;
-    let result = runtime.block_on(work);
-    // A name lookup that hangs must not keep the process alive.
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads(workers).max_blocking_threads(8).enable_all().build().context("cannot start threads")
+}
+
+/// A name lookup that hangs must not keep the process alive.
+fn end_threads(runtime: Runtime) {
     runtime.shutdown_timeout(std::time::Duration::from_millis(200));
-    result
 }
 
 #[cfg(test)]

@@ -21,14 +21,14 @@ pub fn connect(mut config: kube::Config) -> Result<kube::Client, kube::Error> {
     config.default_retry = false;
     let host = config.tls_server_name.as_deref().or(config.cluster_url.host()).unwrap_or_default();
     let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).ok();
-    let verifier = name.as_ref().and_then(|name| OwnAuthority::among(config.root_cert.as_deref()?, name));
-    let (Some(name), Some(verifier), false, None) = (name, verifier, config.accept_invalid_certs, &config.proxy_url)
-    else {
-        return kube::Client::try_from(config);
-    };
+    // kube says what is wrong with either. Otherwise our own stack serves: it is shorter, and sends without delay.
+    let (Some(name), None) = (name, &config.proxy_url) else { return kube::Client::try_from(config) };
 
     let mut tls = config.rustls_client_config()?;
-    tls.dangerous().set_certificate_verifier(Arc::new(verifier));
+    let roots = config.root_cert.as_deref().filter(|_| !config.accept_invalid_certs);
+    if let Some(verifier) = roots.and_then(|roots| OwnAuthority::among(roots, &name)) {
+        tls.dangerous().set_certificate_verifier(Arc::new(verifier));
+    }
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);

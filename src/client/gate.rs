@@ -1,6 +1,7 @@
 //! Bounds the requests in flight, and decides who goes next when they queue.
 
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
@@ -8,18 +9,42 @@ use super::lock;
 use crate::fleet::{Lanes, Priority};
 
 struct State {
+    places: usize,
     free: usize,
+    /// A moving average of how long a request keeps its place.
+    stay: Duration,
     waiting: Lanes<oneshot::Sender<Permit>>,
+}
+
+/// What we ask of the API server at present.
+pub struct Load {
+    pub requests: usize,
+    pub latency: Duration,
 }
 
 pub(super) struct Gate(Arc<Mutex<State>>);
 
 /// One request's place. Dropping it lets the next one in.
-pub(super) struct Permit(Option<Arc<Mutex<State>>>);
+pub(super) struct Permit {
+    gate: Option<Arc<Mutex<State>>>,
+    since: Instant,
+}
+
+impl Permit {
+    fn new(gate: Option<Arc<Mutex<State>>>) -> Self {
+        Self { gate, since: Instant::now() }
+    }
+}
 
 impl Gate {
     pub fn new(places: usize) -> Self {
-        Self(Arc::new(Mutex::new(State { free: places.max(1), waiting: Lanes::default() })))
+        let places = places.max(1);
+        Self(Arc::new(Mutex::new(State { places, free: places, stay: Duration::ZERO, waiting: Lanes::default() })))
+    }
+
+    pub fn load(&self) -> Load {
+        let state = lock(&self.0);
+        Load { requests: state.places - state.free, latency: state.stay }
     }
 
     /// The queue is bounded by the passes that can run at once.
@@ -28,25 +53,26 @@ impl Gate {
             let mut state = lock(&self.0);
             if state.free > 0 {
                 state.free -= 1;
-                return Permit(Some(self.0.clone()));
+                return Permit::new(Some(self.0.clone()));
             }
             let (sender, turn) = oneshot::channel();
             state.waiting.push(priority, sender);
             turn
         };
-        turn.await.unwrap_or(Permit(None))
+        turn.await.unwrap_or(Permit::new(None))
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let Some(gate) = self.0.take() else { return };
+        let Some(gate) = self.gate.take() else { return };
         let mut state = lock(&gate);
+        state.stay = (state.stay * 7 + self.since.elapsed()) / 8;
         while let Some(waiter) = state.waiting.pop() {
-            match waiter.send(Permit(Some(gate.clone()))) {
+            match waiter.send(Permit::new(Some(gate.clone()))) {
                 Ok(()) => return,
                 // The waiter gave up. Its permit must not come back here while we hold the lock.
-                Err(mut unused) => unused.0 = None,
+                Err(mut unused) => unused.gate = None,
             }
         }
         state.free += 1;

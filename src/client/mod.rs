@@ -2,8 +2,10 @@
 
 mod connect;
 mod dry_run;
+mod echo;
 mod gate;
 mod request;
+mod rush;
 mod watch;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,6 +15,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 pub use connect::connect;
+pub use gate::Load;
 pub use request::{ApiError, Body, Request};
 
 use crate::api::keys::label;
@@ -49,6 +52,8 @@ struct Inner {
     options: Options,
     known: Mutex<Known>,
     gate: gate::Gate,
+    rush: rush::Rush,
+    echoes: echo::Echoes,
     watches: watch::Watches,
     dry_runs: dry_run::DryRuns,
 }
@@ -68,6 +73,8 @@ impl Cluster {
         Self(Arc::new(Inner {
             gate: gate::Gate::new(options.max_requests),
             known: Mutex::new(Known { fleet: Fleet::default(), sink: None }),
+            rush: rush::Rush::default(),
+            echoes: echo::Echoes::default(),
             watches: watch::Watches::default(),
             dry_runs: dry_run::DryRuns::default(),
             client,
@@ -92,8 +99,9 @@ impl Cluster {
     pub fn update<T>(&self, change: impl FnOnce(&mut Fleet) -> T) -> T {
         let Known { fleet, sink } = &mut *lock(&self.0.known);
         let result = change(fleet);
-        for wake in fleet.take_wakes() {
-            sink.iter().for_each(|sink| sink(wake.clone()));
+        match sink {
+            Some(sink) => fleet.take_wakes().for_each(sink),
+            None => fleet.take_wakes().for_each(drop),
         }
         result
     }
@@ -105,15 +113,39 @@ impl Cluster {
 
     /// Takes the reply to a write or a read into the fleet.
     pub fn absorb(&self, kind: Kind, reply: &[u8]) -> Result<Option<Item>, ApiError> {
-        let item = Item::decode(kind, &String::from_utf8_lossy(reply)).map_err(ApiError::unreadable)?;
-        if let Some(item) = &item {
-            // No watch would ever update or remove such a Pod.
-            let unlabelled = kind == Kind::Pod && !item.meta().labels.contains(label::CREATED_BY);
-            if !(unlabelled && self.0.options.labelled_pods_only) {
-                self.update(|fleet| fleet.apply(item.clone(), Source::Reply));
-            }
+        let json = str::from_utf8(reply).map_err(|error| ApiError::broken(&error))?;
+        self.take_in(kind, json.trim_end(), Source::Reply).map_err(ApiError::unreadable)
+    }
+
+    /// Returns the object, whether or not it was news to the fleet.
+    fn take_in(&self, kind: Kind, json: &str, source: Source) -> serde_json::Result<Option<Item>> {
+        let echo = self.0.echoes.recall(kind, json);
+        let is_first = echo.is_none();
+        let Some(item) = echo.map_or_else(|| Item::decode(kind, json), |echo| Ok(Some(echo)))? else { return Ok(None) };
+        // No watch would ever update or remove such a Pod.
+        let is_unlabelled = kind == Kind::Pod && !item.meta().labels.contains(label::CREATED_BY);
+        if is_unlabelled && self.0.options.labelled_pods_only {
+            return Ok(Some(item));
         }
+        let item = self.update(|fleet| {
+            if !fleet.is_news(&item, source) {
+                return Some(item);
+            }
+            let key = item.meta().key();
+            fleet.apply(item, source);
+            fleet.item(kind, &key)
+        });
+        item.iter().filter(|_| is_first).for_each(|item| self.0.echoes.remember(json, item));
         Ok(item)
+    }
+
+    /// Waits while a rush of claims is served, for some seconds at most. Returns whether it waited.
+    pub async fn give_way(&self) -> bool {
+        self.0.rush.give_way().await
+    }
+
+    pub fn load(&self) -> Load {
+        self.0.gate.load()
     }
 
     /// Reads an object live. `None` when it does not exist.

@@ -16,6 +16,7 @@ const DEADLINE: Duration = Duration::from_secs(35);
 const MAX_REPLY: usize = 256 << 20;
 /// A request that was throttled was never begun, so it is safe to send again.
 const THROTTLED_TRIES: u32 = 4;
+const DRY_RUN: &str = "&dryRun=All";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
@@ -142,8 +143,12 @@ impl Request {
 
     /// For a create or a patch.
     pub fn dry_run(mut self) -> Self {
-        self.path += "&dryRun=All";
+        self.path += DRY_RUN;
         self
+    }
+
+    fn is_write(&self) -> bool {
+        self.method != Method::GET && !self.path.ends_with(DRY_RUN)
     }
 
     fn build(&self) -> Result<http::Request<kube::client::Body>, ApiError> {
@@ -172,6 +177,7 @@ impl Cluster {
         priority: Priority,
         allowed: impl Fn() -> bool,
     ) -> Result<Bytes, ApiError> {
+        let _urgent = (priority == Priority::Claim && request.is_write()).then(|| self.0.rush.join());
         let mut tries = 0;
         loop {
             let permit = self.0.gate.enter(priority).await;

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -74,16 +75,14 @@ fn split(line: &str) -> serde_json::Result<(Change, &str)> {
 }
 
 /// One object that cannot be read must not hide the others.
-fn decode(kind: Kind, json: &str) -> Option<Item> {
-    Item::decode(kind, json)
-        .inspect_err(|error| tracing::error!(%kind, %error, "passing over an unreadable object"))
-        .ok()?
+fn readable(kind: Kind, decoded: serde_json::Result<Option<Item>>) -> Option<Item> {
+    decoded.inspect_err(|error| tracing::error!(%kind, %error, "passing over an unreadable object")).ok()?
 }
 
 impl Cluster {
     /// Keeps the fleet current until cancelled.
     pub async fn watch(&self, cancel: CancellationToken) {
-        cancel.run_until_cancelled(join_all(WATCHED.map(|kind| self.follow(kind)))).await;
+        cancel.run_until_cancelled(FuturesUnordered::from_iter(WATCHED.map(|kind| self.follow(kind))).count()).await;
     }
 
     /// Whether every kind has been listed once.
@@ -128,7 +127,7 @@ impl Cluster {
             let query = format!("limit={PAGE}&continue={}{}", escape(&next), self.filter(kind));
             let reply = self.exchange(&Request::list(kind, namespace, &query)).await.map_err(|(error, _)| error)?;
             let page: Page = serde_json::from_slice(&reply).map_err(ApiError::unreadable)?;
-            for item in page.items.iter().filter_map(|item| decode(kind, item.get())) {
+            for item in page.items.iter().filter_map(|item| readable(kind, Item::decode(kind, item.get()))) {
                 listed.insert(item.meta().uid.clone());
                 self.update(|fleet| fleet.apply(item, Source::Watch));
             }
@@ -255,15 +254,12 @@ impl Cluster {
         let (change, object) = split(line).map_err(ApiError::unreadable)?;
         let item = match change {
             Change::Error => return Err(ApiError::from_status(500, object.as_bytes())),
-            Change::Added | Change::Modified => decode(kind, object),
+            Change::Added | Change::Modified => readable(kind, self.take_in(kind, object, Source::Watch)),
             Change::Deleted | Change::Bookmark => None,
         };
         if let Some(item) = item {
             *version = item.meta().version;
-            self.update(|fleet| {
-                fleet.apply(item, Source::Watch);
-                fleet.advance(kind, *version);
-            });
+            self.update(|fleet| fleet.advance(kind, *version));
             return Ok(());
         }
         let Identity { metadata } = serde_json::from_str(object).map_err(ApiError::unreadable)?;

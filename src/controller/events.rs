@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::future::join_all;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -15,7 +16,8 @@ use crate::client::{Request, lock};
 use crate::fleet::Priority;
 use crate::plan::{Event, Signal};
 
-const CAPACITY: usize = 1024;
+const CAPACITY: usize = 4096;
+const BATCH: usize = 12;
 /// A step that keeps failing warns once in this long, not at every retry.
 const QUIET: Duration = Duration::from_secs(600);
 
@@ -90,40 +92,46 @@ fn component(controller: Kind) -> &'static str {
     }
 }
 
-/// Sends Events one at a time, so they never take more than one of the API server's connections. Never returns.
-pub(super) async fn send(shared: &Shared) {
+/// Sends Events one at a time beside other requests, and a backlog in batches when there are none. Never returns.
+pub(super) async fn send(shared: Arc<Shared>) {
     loop {
-        let Some(Queued { event, source, at }) = shared.events.pop() else {
+        shared.cluster.give_way().await;
+        let most = if shared.cluster.load().requests == 0 { BATCH } else { 1 };
+        let batch: Vec<_> = std::iter::from_fn(|| shared.events.pop()).take(most).collect();
+        if batch.is_empty() {
             shared.events.added.notified().await;
-            continue;
-        };
-        let Event { about, warning, reason, message } = event;
-        let stem = about.key.name.get(..200).unwrap_or(&about.key.name).trim_end_matches(['.', '-']);
-        let name = format!("{stem}.{:x}", jiff::Timestamp::now().as_nanosecond());
-        let body = json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": name},
-            "involvedObject": {
-                "apiVersion": about.kind.api_version(),
-                "kind": about.kind.name(),
-                "namespace": about.key.namespace,
-                "name": about.key.name,
-                "uid": about.uid,
-            },
-            "type": if warning { "Warning" } else { "Normal" },
-            "reason": format!("{reason:?}"),
-            "message": message,
-            "source": {"component": component(source)},
-            "firstTimestamp": at.whole_seconds(),
-            "lastTimestamp": at.whole_seconds(),
-            "count": 1,
-        });
-        let request = Request::create(Kind::Event, &about.key.namespace, body.to_string());
-        if let Err(error) = shared.send(request, Priority::Background).await {
-            tracing::debug!(%error, object = %about.key, ?reason, "dropping an Event");
-            shared.cluster.metrics().event_dropped();
         }
+        join_all(batch.into_iter().map(|queued| send_one(&shared, queued))).await;
+    }
+}
+
+async fn send_one(shared: &Shared, Queued { event, source, at }: Queued) {
+    let Event { about, warning, reason, message } = event;
+    let stem = about.key.name.get(..200).unwrap_or(&about.key.name).trim_end_matches(['.', '-']);
+    let name = format!("{stem}.{:x}", jiff::Timestamp::now().as_nanosecond());
+    let body = json!({
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": name},
+        "involvedObject": {
+            "apiVersion": about.kind.api_version(),
+            "kind": about.kind.name(),
+            "namespace": about.key.namespace,
+            "name": about.key.name,
+            "uid": about.uid,
+        },
+        "type": if warning { "Warning" } else { "Normal" },
+        "reason": format!("{reason:?}"),
+        "message": message,
+        "source": {"component": component(source)},
+        "firstTimestamp": at.whole_seconds(),
+        "lastTimestamp": at.whole_seconds(),
+        "count": 1,
+    });
+    let request = Request::create(Kind::Event, &about.key.namespace, body.to_string());
+    if let Err(error) = shared.send(request, Priority::Background).await {
+        tracing::debug!(%error, object = %about.key, ?reason, "dropping an Event");
+        shared.cluster.metrics().event_dropped();
     }
 }
 

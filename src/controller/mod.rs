@@ -12,8 +12,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::FutureExt;
-use futures::future::{BoxFuture, join_all};
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::{Kind, Meta, Spec, Time};
 use crate::client::{ApiError, Cluster, Request};
@@ -93,14 +93,14 @@ pub fn random() -> u128 {
 struct Crew {
     shared: Arc<Shared>,
     queues: Vec<(Kind, Arc<Queue>)>,
-    workers: Vec<BoxFuture<'static, ()>>,
+    workers: JoinSet<()>,
 }
 
 impl Crew {
     fn add<P: Planner>(&mut self, controller: Controller, limit: usize) {
         if limit > 0 {
             let queue = Arc::new(Queue::new(self.shared.cluster.metrics().clone(), controller));
-            self.workers.push(worker::work::<P>(self.shared.clone(), queue.clone(), controller, limit).boxed());
+            self.workers.spawn(worker::work::<P>(self.shared.clone(), queue.clone(), controller, limit));
             self.queues.push((P::Spec::KIND, queue));
         }
     }
@@ -131,7 +131,7 @@ pub async fn run(cluster: Cluster, runtime: Arc<Runtime>, options: Options, lead
     }
     let Options { workers, settings } = options;
     let shared = Shared::new(cluster, runtime, settings, leadership);
-    let mut crew = Crew { shared: shared.clone(), queues: Vec::new(), workers: Vec::new() };
+    let mut crew = Crew { shared: shared.clone(), queues: Vec::new(), workers: JoinSet::new() };
     crew.add::<SandboxPlanner>(Controller::Sandbox, workers.sandbox);
     crew.add::<OpPlanner>(Controller::Op, workers.op);
     crew.add::<ClaimPlanner>(Controller::Claim, workers.claim);
@@ -145,9 +145,8 @@ pub async fn run(cluster: Cluster, runtime: Arc<Runtime>, options: Options, lead
     shared.cluster.on_wake(Some(Box::new(move |wake| sink(wake))));
     shared.cluster.read(|fleet| first_passes(fleet).for_each(&*route));
     tracing::info!("the controllers are running");
-    tokio::select! {
-        _ = futures::future::join(join_all(crew.workers), shared.leadership.ended()) => {}
-        () = events::send(&shared) => {}
-    }
+    let _events = AbortOnDropHandle::new(tokio::spawn(events::send(shared.clone())));
+    crew.workers.join_all().await;
+    shared.leadership.ended().await;
     shared.cluster.on_wake(None);
 }

@@ -10,9 +10,10 @@ use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::carry::Outcome;
+use super::queue::Queue;
 use super::{Shared, now};
-use crate::api::{Key, Object, Spec, Time, Uid, Version};
-use crate::fleet::Priority;
+use crate::api::{Key, Kind, Object, Spec, Time, Uid, Version};
+use crate::fleet::{Fleet, Priority};
 use crate::plan::{self, Answer, Ledger, Plan, Planner, Status, Step, Subject, World};
 
 /// A pass that still has work after this many plans goes to the back of the queue.
@@ -79,6 +80,7 @@ impl<P: Planner> Drop for Snapshot<'_, P> {
 
 pub(super) struct Pass<'a, P: Planner> {
     pub shared: &'a Shared,
+    pub queue: &'a Queue,
     pub key: &'a Key,
     pub memory: &'a mut Memory<P>,
     pub priority: Priority,
@@ -86,7 +88,9 @@ pub(super) struct Pass<'a, P: Planner> {
 
 impl<'a, P: Planner> Pass<'a, P> {
     pub async fn run(&mut self) -> Ending {
-        let takes_turns = self.shared.cluster.read(|fleet| P::find(fleet, self.key).is_some_and(|o| P::takes_turns(o)));
+        let standing = |fleet: &Fleet| P::find(fleet, self.key).map(|it| (P::takes_turns(it), P::priority(fleet, it)));
+        let takes_turns;
+        (takes_turns, self.priority) = self.shared.cluster.read(standing).unwrap_or((false, self.priority));
         let _turn = if takes_turns { Some(self.shared.turn(&self.key.namespace).lock().await) } else { None };
         let ending = self.rounds(takes_turns).await;
         if !matches!(ending, Ending::Settled { .. }) {
@@ -98,6 +102,11 @@ impl<'a, P: Planner> Pass<'a, P> {
     async fn rounds(&mut self, has_turn: bool) -> Ending {
         let (mut published, mut confirmed, mut just_done) = (Instant::now(), None, Vec::new());
         for _ in 0..MAX_ROUNDS {
+            // A completed claim must not keep a worker from the next one.
+            let can_wait = self.priority != Priority::Claim && P::Spec::KIND != Kind::Claim;
+            if can_wait && self.shared.cluster.give_way().await {
+                (confirmed, published) = (None, Instant::now());
+            }
             if !self.settle().await {
                 return Ending::SetBack { wake: None };
             }
@@ -138,6 +147,10 @@ impl<'a, P: Planner> Pass<'a, P> {
             let (settings, leading_since) = (&shared.settings, shared.leading_since);
             let world = World { fleet, settings, now: now(), leading_since, random: &super::random };
             let plan = plan::plan::<P>(&object, world, &self.memory.ledger, &mut self.memory.notes);
+            // Wake-ups are sent under this lock too, so a fresh pass would come to the same end.
+            if plan.steps.is_empty() && plan.status == object.status && !plan.recalls {
+                self.queue.caught_up(self.key);
+            }
             let written = plan.steps.iter().filter_map(|step| step.action.sandbox());
             let reserved: Vec<_> = written.filter(|sandbox| !fleet.is_reserved(sandbox)).cloned().collect();
             reserved.iter().for_each(|sandbox| fleet.reserve(sandbox.clone()));
@@ -201,6 +214,11 @@ impl<'a, P: Planner> Pass<'a, P> {
     /// Finds out what became of the writes that got no reply. Returns whether all are known.
     async fn settle(&mut self) -> bool {
         while let Some(step) = self.memory.ledger.unsettled.pop() {
+            // Settling repeats the write, and an object that has gone no longer asks for it.
+            let lives = |fleet: &Fleet| P::find(fleet, self.key).is_some_and(|it| it.metadata.uid == self.memory.uid);
+            if !self.shared.cluster.read(lives) {
+                continue;
+            }
             let outcome = self.shared.settle(&step, self.priority).await;
             let known = !matches!(outcome, Outcome::Unsettled(_));
             self.record(None, step, outcome);

@@ -60,6 +60,13 @@ impl Queue {
         }
     }
 
+    /// Records that a key's pass has seen all that woke it so far, so that no second pass follows for that.
+    pub fn caught_up(&self, key: &Key) {
+        if let Some(Slot::Running { again }) = lock(&self.state).slots.get_mut(key) {
+            *again = None;
+        }
+    }
+
     /// Ends a key's pass, and replaces its timer.
     pub fn done(&self, key: Key, wake: Option<(Duration, Priority)>) {
         let state = &mut *lock(&self.state);
@@ -139,5 +146,10 @@ mod tests {
         queue.done(key("new"), None);
         queue.done(key("old"), Some((Duration::ZERO, Priority::Refill)));
         assert_eq!(drain(&queue), ["new", "old"]);
+
+        queue.add(key("new"), Priority::Claim);
+        queue.caught_up(&key("new"));
+        queue.done(key("new"), None);
+        assert!(drain(&queue).is_empty());
     }
 }

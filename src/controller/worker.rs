@@ -53,7 +53,13 @@ impl<P: Planner> Worker<P> {
         let (metrics, began) = (self.shared.cluster.metrics().controller(self.controller), Instant::now());
         metrics.started();
         let mut memory = lock(&self.memories).remove(&key).unwrap_or_default();
-        let mut pass = Pass { shared: &self.shared, key: &key, memory: &mut memory, priority: Priority::InUse };
+        let mut pass = Pass {
+            shared: &self.shared,
+            queue: &self.queue,
+            key: &key,
+            memory: &mut memory,
+            priority: Priority::InUse,
+        };
         let ending = AssertUnwindSafe(pass.run()).catch_unwind().await;
         let priority = pass.priority;
 

@@ -3,6 +3,7 @@
 //! All of it can lag the API server, so a plan made from it is carried out only by guarded writes. Every change also
 //! says whose plan it may have outdated ([`Fleet::take_wakes`]).
 
+mod commons;
 mod holdings;
 mod line;
 mod pod;
@@ -26,8 +27,8 @@ pub use store::{Source, Store, View};
 pub use wake::Wake;
 
 use crate::api::{
-    Key, Kind, Meta, Op, Sandbox, SandboxClaim, SandboxPhase, SandboxSet, SandboxTemplate, Shared, Template,
-    TemplatePool, TemplateRef, Uid, Version,
+    Key, Kind, Meta, Op, Sandbox, SandboxClaim, SandboxPhase, SandboxSet, SandboxTemplate, Template, TemplateRef, Uid,
+    Version,
 };
 
 /// The kinds that the fleet holds.
@@ -56,6 +57,17 @@ impl Item {
             Kind::Op => Self::Op(Op::decode(json)?.into()),
             _ => return Ok(None),
         }))
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Sandbox(_) => Kind::Sandbox,
+            Self::Pod(_) => Kind::Pod,
+            Self::Set(_) => Kind::Set,
+            Self::Template(_) => Kind::Template,
+            Self::Claim(_) => Kind::Claim,
+            Self::Op(_) => Kind::Op,
+        }
     }
 
     pub fn meta(&self) -> &Meta {
@@ -104,37 +116,40 @@ pub struct Fleet {
     reserved: BTreeSet<Key>,
     running_hooks: BTreeSet<Key>,
 
-    shared_templates: TemplatePool,
-    shared_pod_specs: Shared<PodContainers>,
+    commons: commons::Commons,
     wakes: Vec<Wake>,
 }
 
 impl Fleet {
+    pub fn is_news(&self, item: &Item, source: Source) -> bool {
+        with_store!(item.kind(), [&self], |store| store.is_news(item.meta(), source), false)
+    }
+
     /// Takes in a version of an object, unless a later one is known.
     pub fn apply(&mut self, item: Item, source: Source) {
         match item {
             Item::Sandbox(mut new) => {
-                self.share(&mut Arc::make_mut(&mut new).spec.template);
+                self.commons.sandbox(Arc::make_mut(&mut new));
                 let Some((old, new)) = self.sandboxes.put(new, source) else { return };
                 self.sandbox_changed(old.as_deref(), Some(&new));
             }
             Item::Pod(mut new) => {
-                self.shared_pod_specs.share(&mut Arc::make_mut(&mut new).containers);
+                self.commons.pod(Arc::make_mut(&mut new));
                 let Some((old, new)) = self.pods.put(new, source) else { return };
                 self.wake_sandbox(&new.metadata.key());
                 // A claim may have passed over a member for its Pod, before the member's own status showed anything.
-                let recovered = new.is_usable() && old.is_some_and(|old| !old.is_usable());
+                let recovered = new.is_usable() && old.is_none_or(|old| !old.is_usable());
                 if new.unscheduled().is_some() || (recovered && !self.lines.is_empty()) {
                     self.member_touched(&new.metadata.key());
                 }
             }
             Item::Set(mut new) => {
-                self.share(&mut Arc::make_mut(&mut new).spec.template);
+                self.commons.template(&mut Arc::make_mut(&mut new).spec.template);
                 let Some((old, new)) = self.sets.put(new, source) else { return };
                 self.set_changed(old.as_deref(), Some(&new));
             }
             Item::Template(mut new) => {
-                self.share(&mut Arc::make_mut(&mut new).spec.template);
+                self.commons.template(&mut Arc::make_mut(&mut new).spec.template);
                 let Some((_, new)) = self.templates.put(new, source) else { return };
                 self.template_changed(&new);
             }
@@ -252,10 +267,6 @@ impl Fleet {
         } else if self.running_hooks.remove(sandbox) {
             self.wake_ops_of(sandbox);
         }
-    }
-
-    fn share(&mut self, template: &mut Option<Template>) {
-        template.iter_mut().for_each(|template| self.shared_templates.share(template));
     }
 
     fn sandbox_changed(&mut self, old: Option<&Sandbox>, new: Option<&Sandbox>) {

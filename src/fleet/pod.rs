@@ -12,7 +12,7 @@ use crate::api::{Container, Kind, Meta, Resources, Revision, Sandbox, Time, tigh
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Pod {
     pub metadata: Meta,
-    pub node_name: Box<str>,
+    pub node_name: Arc<str>,
     pub containers: Arc<PodContainers>,
     pub status: PodStatus,
 }
@@ -84,14 +84,14 @@ fn is_true<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<bool, D:
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
-    pub name: Box<str>,
-    pub image: Box<str>,
+    pub name: Arc<str>,
+    pub image: Arc<str>,
     #[serde(rename = "imageID")]
-    pub image_id: Box<str>,
+    pub image_id: Arc<str>,
     pub ready: bool,
     pub restart_count: i32,
     pub state: ContainerState,
-    pub resources: Option<Resources>,
+    pub resources: Option<Arc<Resources>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -141,7 +141,7 @@ impl Pod {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Spec {
-            node_name: Box<str>,
+            node_name: Arc<str>,
             containers: Vec<Container>,
             init_containers: Vec<Container>,
         }

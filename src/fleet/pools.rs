@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Fleet, Priority, Standing, Stock};
 use crate::api::keys::label;
-use crate::api::{Key, Kind, Meta, Sandbox, SandboxClaim, SandboxSet, SandboxTemplate};
+use crate::api::{Key, Kind, Meta, Revision, Sandbox, SandboxClaim, SandboxSet, SandboxTemplate};
 
 impl Fleet {
     pub fn stock(&self, set: &SandboxSet) -> &Stock {
@@ -106,13 +106,20 @@ impl Fleet {
     fn serve_line(&mut self, pool: &Key) {
         let Some(set) = self.sets.get(pool).filter(|_| !self.lines.is_empty()) else { return };
         let mut stock = self.stock(set).count(&Standing::AVAILABLE);
+        // A claim that changes its Pod cannot use a member that only refers to an old or lost template.
+        let newest = set.status.update_revision.as_ref().map(Revision::as_str);
+        let suits_all = set.spec.template.is_some()
+            || (self.resolve(pool, None, set.spec.template_ref.as_deref()).is_ok()
+                && self.stock(set).lots.iter().all(|lot| Some(&*lot.revision) == newest));
         let mut served = Vec::new();
         for claim in self.lines.waiting_for(pool).filter_map(|name| self.claims.named(&pool.namespace, name)) {
             if stock == 0 {
                 break;
             }
             let has = self.held_by(claim).count() + self.losses(claim).delivered;
-            stock = stock.saturating_sub(claim.replicas().saturating_sub(has.max(claim.claimed())));
+            if suits_all {
+                stock = stock.saturating_sub(claim.replicas().saturating_sub(has.max(claim.claimed())));
+            }
             served.push(claim.key());
         }
         served.into_iter().for_each(|claim| self.wake(Kind::Claim, claim, Priority::Claim));

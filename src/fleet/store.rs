@@ -81,16 +81,17 @@ impl<T: View> Store<T> {
         within(&self.objects, namespace)
     }
 
+    pub(super) fn is_news(&self, new: &Meta, source: Source) -> bool {
+        let overtaken = source == Source::Reply && new.version <= self.watched;
+        let is_old = || self.objects.get(&new.key()).is_some_and(|held| held.meta().version >= new.version);
+        !(overtaken || is_old() || self.gone.contains(&new.uid))
+    }
+
     /// Returns the version that was replaced and the new one, or `None` when this is no news.
     pub(super) fn put(&mut self, mut new: Arc<T>, source: Source) -> Option<(Option<Arc<T>>, Arc<T>)> {
-        let (key, version) = (new.meta().key(), new.meta().version);
-        let held = self.objects.get(&key).map(|held| held.meta());
-        let overtaken = source == Source::Reply && version <= self.watched;
-        if overtaken || held.is_some_and(|held| held.version >= version) || self.gone.contains(&new.meta().uid) {
-            return None;
-        }
+        let key = self.is_news(new.meta(), source).then(|| new.meta().key())?;
         // The map and the indexes hold the first version's names, so later versions share them.
-        if let Some(held) = held {
+        if let Some(held) = self.objects.get(&key).map(|held| held.meta()) {
             let meta = Arc::make_mut(&mut new).meta_mut();
             (meta.namespace, meta.name) = (held.namespace.clone(), held.name.clone());
         }

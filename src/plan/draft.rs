@@ -35,12 +35,24 @@ pub struct Draft<'a> {
     withheld: Vec<StepId>,
     signals: Vec<Signal>,
     wake: Option<Time>,
+    recalls: bool,
 }
 
 impl<'a> Draft<'a> {
     pub(super) fn new(world: World<'a>, ledger: &'a Ledger, subject: Subject) -> Self {
         let (steps, withheld, signals) = Default::default();
-        Self { world, ledger, subject, steps, withheld, signals, stalled: None, remark: None, wake: None }
+        Self {
+            world,
+            ledger,
+            subject,
+            steps,
+            withheld,
+            signals,
+            stalled: None,
+            remark: None,
+            wake: None,
+            recalls: false,
+        }
     }
 
     /// Plans a write whose success will show in the fleet. Returns why its last try failed, if it did.
@@ -62,7 +74,10 @@ impl<'a> Draft<'a> {
     /// Plans a step whose result shows nowhere else, unless it has been answered.
     pub fn ask(&mut self, step: Step) -> Progress<'a> {
         match self.ledger.answer(&step.id) {
-            Some(answer) => Progress::Answered(answer),
+            Some(answer) => {
+                self.recalls = true;
+                Progress::Answered(answer)
+            }
             None if self.steps.iter().any(|planned| planned.id == step.id) => Progress::Planned,
             None => self.write(step).map_or(Progress::Planned, Progress::Failed),
         }
@@ -125,6 +140,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn finish<S>(self, status: S) -> Plan<S> {
-        Plan { steps: self.steps, withheld: self.withheld, status, signals: self.signals, wake: self.wake }
+        let Self { steps, withheld, signals, wake, recalls, .. } = self;
+        Plan { steps, withheld, status, signals, wake, recalls }
     }
 }

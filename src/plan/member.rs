@@ -10,7 +10,7 @@ const PASSED_ON: [&str; 2] = [annotation::CLEANUP_ENABLED, annotation::CLEANUP_R
 /// A new member, as yet without a name. `template` is the set's own or the one that it refers to.
 pub fn new_member(set: &SandboxSet, template: &Template, revision: &Revision) -> Sandbox {
     let inherited = |key: &str| !key.starts_with(PREFIX) || PASSED_ON.contains(&key);
-    let (mut labels, mut annotations) = (template.labels().clone(), template.annotations().clone());
+    let (mut labels, mut annotations) = (template.labels(), template.annotations());
     labels.retain(inherited);
     annotations.retain(inherited);
     let reference = set.spec.template_ref.as_ref().filter(|_| set.spec.template.is_none());

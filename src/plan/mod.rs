@@ -61,6 +61,8 @@ pub struct Plan<S> {
     /// To send once the status has been changed to this one.
     pub signals: Vec<Signal>,
     pub wake: Option<Time>,
+    /// Whether it rests on an answer from earlier in the pass, which a change since may have outdated.
+    pub recalls: bool,
 }
 
 /// Plans one object. Whatever the kind, an error that holds it up ends in its `Stalled` condition.

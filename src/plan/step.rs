@@ -171,7 +171,16 @@ impl Step {
     }
 
     pub fn create<S: Spec>(what: impl Into<Arc<str>>, object: &Object<S>) -> Self {
-        Self::new(what, Action::Create { kind: S::KIND, key: object.key(), body: (&object.to_manifest()).into() })
+        Self::creator(what, object)(&object.metadata.name)
+    }
+
+    /// Creates the object under any name, for far less than a [`Self::create`] of each.
+    pub fn creator<S: Spec>(what: impl Into<Arc<str>>, object: &Object<S>) -> impl FnMut(&str) -> Self {
+        let (what, key, mut manifest) = (what.into(), object.key(), object.to_manifest());
+        move |name| {
+            manifest["metadata"]["name"] = name.into();
+            Self::new(what.clone(), Action::Create { kind: S::KIND, key: key.sibling(name), body: (&manifest).into() })
+        }
     }
 
     /// Deletes the object, unless it has changed since it was seen: somebody may just have claimed or extended it.

@@ -8,6 +8,7 @@ mod leading;
 mod logging;
 mod ports;
 mod settings;
+mod threads;
 mod values;
 
 use std::process::ExitCode;
@@ -31,11 +32,12 @@ pub use flags::Args;
 use gates::{Gate, Gates};
 use leading::Candidate;
 use ports::Ports;
+use threads::Threads;
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     logging::start(args.log_format, args.log_level);
     raise_open_file_limit();
-    super::block_on(async {
+    threads::run(async |threads| {
         let stop = CancellationToken::new();
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
             let (mut signal, stop) = (signal(kind).context("cannot listen for signals")?, stop.clone());
@@ -46,7 +48,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
             });
         }
         let config = cluster_config(&args).await.context("cannot find a cluster; set KUBECONFIG or --kubeconfig")?;
-        serve(args, config, stop).await.map(|()| ExitCode::SUCCESS)
+        serve(args, config, stop, threads).await.map(|()| ExitCode::SUCCESS)
     })
 }
 
@@ -69,7 +71,7 @@ async fn cluster_config(args: &Args) -> anyhow::Result<kube::Config> {
 }
 
 /// Serves until `stop`, then drains and hands over.
-pub async fn serve(args: Args, config: kube::Config, stop: CancellationToken) -> anyhow::Result<()> {
+async fn serve(args: Args, config: kube::Config, stop: CancellationToken, threads: Threads) -> anyhow::Result<()> {
     let environment = Environment::read(|variable| std::env::var(variable).ok())?;
     let gates = Gates::merge(&args.feature_gates)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), cluster = %config.cluster_url, "starting");
@@ -80,9 +82,10 @@ pub async fn serve(args: Args, config: kube::Config, stop: CancellationToken) ->
     let options =
         client::Options { labelled_pods_only: gates.is_on(Gate::CachePodLabelSelector), ..Default::default() };
     let cluster = Cluster::new(client.clone(), metrics.clone(), options);
+    threads.pace.follow(cluster.clone());
     let runtime = Arc::new(settings::runtime(&args, &environment, client.clone())?);
 
-    let mut ports = Ports::bind(&args, &environment, client.clone(), metrics.clone()).await?;
+    let mut ports = Ports::bind(&args, &environment, client.clone(), metrics.clone(), threads.ports).await?;
     ports.serve_probes(liveness(&cluster), readiness(&cluster));
     ports.serve_metrics(cluster.clone(), args.metrics.metric_labels_allowlist.clone().unwrap_or_default());
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -39,6 +40,8 @@ pub struct Ports {
     /// Why admission cannot be relied on yet.
     unregistered: watch::Sender<Option<String>>,
     listeners: JoinSet<()>,
+    /// Where requests are answered.
+    threads: Handle,
     keepers: JoinSet<()>,
 }
 
@@ -49,6 +52,7 @@ impl Ports {
         environment: &Environment,
         client: kube::Client,
         metrics: Arc<Metrics>,
+        threads: Handle,
     ) -> anyhow::Result<Self> {
         let probes = listen("probes", "--health-probe-bind-address", &args.health_probe_bind_address).await?;
 
@@ -77,6 +81,7 @@ impl Ports {
             scrape,
             webhook,
             listeners: JoinSet::new(),
+            threads,
             keepers: JoinSet::new(),
         })
     }
@@ -122,7 +127,7 @@ impl Ports {
     }
 
     fn serve(&mut self, listener: Listener, routes: Router) {
-        self.listeners.spawn(listener.serve(routes, self.metrics.clone(), self.drain.clone()));
+        self.listeners.spawn_on(listener.serve(routes, self.metrics.clone(), self.drain.clone()), &self.threads);
     }
 }
 

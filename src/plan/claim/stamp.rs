@@ -93,7 +93,7 @@ fn hand_over_token(meta: &mut Meta, claim: &SandboxClaim, token: &str) {
 }
 
 fn edit_template(template: &Template, claim: &SandboxClaim) -> Template {
-    let (mut labels, mut annotations) = (template.labels().clone(), template.annotations().clone());
+    let (mut labels, mut annotations) = (template.labels(), template.annotations());
     // The pool's selector must stop matching this Pod.
     let claimed = labels.contains(label::CLAIMED).then_some((label::CLAIMED, "true"));
     labels.merge(claim.spec.labels.iter().chain(claimed).chain([(label::OWNER, claim.metadata.uid.as_str())]));

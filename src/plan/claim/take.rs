@@ -36,7 +36,10 @@ pub fn take(request: &Request<'_>, count: usize, draft: &mut Draft<'_>) {
     lots.sort_by_key(|lot| !is_newest(&lot.revision));
 
     let refusals = draft.ledger.failure(&StepId::new(TAKE)).map_or(0, |failure| failure.tries % MOST_PASSED_OVER);
-    let usable = |member: &&Sandbox| member.spec.template.is_some() || needs_copy || !changes_pod(claim);
+    let usable = |member: &&Sandbox| {
+        let label = member.metadata.labels.get(label::TEMPLATE_HASH).unwrap_or_default();
+        member.spec.template.is_some() || !changes_pod(claim) || is_current(label, Extras::of_member(member))
+    };
     let picked: Vec<_> = candidates(request, &lots, world).filter(usable).take(count + refusals as usize).collect();
     let picked = &picked[picked.len().saturating_sub(count)..];
     for member in picked {
@@ -71,7 +74,9 @@ fn candidates<'a>(request: &'a Request<'_>, lots: &'a [&Lot], world: World<'a>) 
     let members = names.filter_map(move |name| world.fleet.sandboxes.named(&request.set.metadata.namespace, name));
     let free = members.map(|member| &**member).filter(move |member| !world.fleet.is_reserved(&member.key()));
     // A member's status waits behind the claims, so in a burst its Pod knows better.
-    let works = move |member: &Sandbox| world.fleet.pods.get(&member.key()).is_none_or(|pod| pod.is_usable());
+    let works = move |member: &Sandbox| {
+        world.fleet.pods.get(&member.key()).map_or(member.status.pod_info.pod_uid.is_none(), |pod| pod.is_usable())
+    };
     free.filter(move |member| member.state(world.now) == SandboxState::Available && works(member))
 }
 

@@ -415,3 +415,42 @@ fn an_expired_claims_deletion_cannot_hit_a_namesake() {
     let last = run(&mut scene, &mut Notes::default()).steps.remove(0).action;
     assert!(matches!(last, Action::Delete { kind: Kind::Claim, uid, version: Some(_), .. } if uid == own));
 }
+
+fn by_reference() -> Value {
+    json!({"template": null, "templateRef": {"name": "base"}})
+}
+
+#[test]
+fn members_made_from_a_reference_serve_a_pool_that_now_has_the_same_template_inline() {
+    let mut scene = Scene::with_pool(1, by_reference());
+    scene.put(Kind::Set, "pool", json!({"spec": {"template": template("app:1"), "templateRef": null}}));
+    let members = scene.members();
+    claim(&mut scene, "job", 1, json!({"labels": {"user": "a"}}));
+    run(&mut scene, &mut Notes::default());
+    assert_eq!(taken(&scene), members);
+}
+
+#[test]
+fn a_member_whose_pod_has_vanished_is_not_taken() {
+    let mut scene = Scene::with_pool(1, json!({}));
+    scene.put(Kind::Sandbox, &scene.members()[0], json!({"status": {"podInfo": {"podUID": "vanished"}}}));
+    claim(&mut scene, "job", 1, json!({}));
+    run(&mut scene, &mut Notes::default());
+    assert!(taken(&scene).is_empty());
+}
+
+#[test]
+fn stock_that_the_first_claim_may_not_be_able_to_use_wakes_the_next_too() {
+    let mut scene = Scene::with_pool(1, by_reference());
+    let member = scene.members().remove(0);
+    scene.put(Kind::Sandbox, &member, json!({"status": {"conditions": null}}));
+    scene.remove(Kind::Template, "base");
+    claim(&mut scene, "first", 1, json!({"labels": {"user": "a"}}));
+    claim(&mut scene, "plain", 1, json!({}));
+    for name in ["first", "plain"] {
+        scene.run::<ClaimPlanner>(name, &mut Notes::default());
+    }
+    scene.woken(Kind::Claim);
+    scene.put(Kind::Sandbox, &member, ready());
+    assert_eq!(scene.woken(Kind::Claim), ["first", "plain"]);
+}

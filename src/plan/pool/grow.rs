@@ -39,14 +39,15 @@ pub fn grow(members: &Members<'_>, current: &Current, wave: usize, notes: &mut N
     let mut member = new_member(set, &current.template, &current.revision);
     let prefix = name_prefix(set, draft.world.settings, SUFFIX as usize);
     member.metadata.generate_name = prefix.as_str().into();
+    let mut create = Step::creator(CREATE, &member);
     for _ in 0..count {
         // We choose the name, so that a create that got no reply can be sent again.
         let (bits, base) = ((draft.world.random)(), ALPHABET.len() as u128);
         let suffix = (0..SUFFIX).map(|digit| char::from(ALPHABET[(bits / base.pow(digit) % base) as usize]));
-        member.metadata.name = prefix.chars().chain(suffix).collect::<String>().into();
-        let mut step = Step::create(CREATE, &member);
+        let name: String = prefix.chars().chain(suffix).collect();
+        let mut step = create(&name);
         if events.allows(draft.world.now) {
-            let message = format!("Sandbox {} created", member.key());
+            let message = format!("Sandbox {} created", set.key().sibling(&name));
             step = step.then(draft.subject.normal(EventReason::SandboxCreated, message));
         }
         draft.write(step.or_warn(EventReason::CreateSandboxFailed, "Failed to create sandbox: "));

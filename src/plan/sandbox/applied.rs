@@ -63,8 +63,8 @@ impl Applied {
         let as_on_pod = |wanted: &StringMap, on_pod: &StringMap| -> StringMap {
             wanted.keys().filter_map(|key| Some((key, on_pod.get(key)?))).collect()
         };
-        let labels = as_on_pod(template.labels(), &pod.metadata.labels);
-        let earlier = template.with_metadata(&labels, &as_on_pod(template.annotations(), &pod.metadata.annotations));
+        let labels = as_on_pod(&template.labels(), &pod.metadata.labels);
+        let earlier = template.with_metadata(&labels, &as_on_pod(&template.annotations(), &pod.metadata.annotations));
         let earlier = earlier.revision();
         let adopted = sandbox.adopted_revision().filter(|(ours, _)| *ours == earlier.as_str());
         if pod.revision() == Some(adopted.map_or(earlier.as_str(), |(_, theirs)| theirs)) {

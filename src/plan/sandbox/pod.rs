@@ -8,7 +8,7 @@ use super::applied::Applied;
 use super::{Work, inject};
 use crate::api::keys::{annotation, label};
 use crate::api::runtime::{AGENT_RUNTIME, TLS_PORT};
-use crate::api::{ConditionType, Key, Kind, Meta, OwnerRef, RawJson, Reason, merge_diff, volume_claims};
+use crate::api::{ConditionType, Key, Kind, Meta, OwnerRef, RawJson, Reason, drop_nulls, volume_claims};
 use crate::fleet::Pod;
 use crate::kubernetes::{FieldError, StringMap, check_pod_template};
 use crate::plan::{Action, Answer, EventReason, Patch, Progress, Step};
@@ -223,7 +223,7 @@ impl<'w> Work<'_, 'w> {
         let (sandbox, fleet) = (self.sandbox, self.draft.world.fleet);
         let template =
             fleet.resolve(&sandbox.key(), sandbox.spec.template.as_ref(), sandbox.spec.template_ref.as_deref())?;
-        let (mut labels, mut annotations) = (template.labels().clone(), template.annotations().clone());
+        let (mut labels, mut annotations) = (template.labels(), template.annotations());
         let created_by = (label::CREATED_BY, label::CREATED_BY_SANDBOX);
         labels.merge([created_by, (label::POD_TEMPLATE_HASH, self.revision.as_str())]);
         let applied = Applied::of(template, &self.revision).to_string();
@@ -233,7 +233,8 @@ impl<'w> Work<'_, 'w> {
         }
 
         // With no fault in the template, the spec is an object or absent, and its volumes a list or absent.
-        let mut spec = merge_diff(&Value::Null, &template.to_value()["spec"]).unwrap_or_else(|| json!({}));
+        let mut spec = template.spec_value().filter(Value::is_object).unwrap_or_else(|| json!({}));
+        drop_nulls(&mut spec);
         let claims = self.volume_claims()?;
         if !claims.is_empty() {
             let volume =
@@ -241,7 +242,8 @@ impl<'w> Work<'_, 'w> {
             let declared = spec["volumes"].as_array().cloned().unwrap_or_default();
             spec["volumes"] = declared.into_iter().chain(claims.into_iter().map(volume)).collect();
         }
-        let mut pod = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
+        let mut pod = json!({"metadata": {"labels": labels, "annotations": annotations}});
+        pod["spec"] = spec;
 
         let runtimes: Vec<_> = sandbox.spec.runtimes.iter().map(|runtime| &*runtime.name).collect();
         if !runtimes.is_empty() {

@@ -270,9 +270,9 @@ fn reset(sandbox: &mut Sandbox, set: &SandboxSet, added: Added) {
     metadata.labels.insert(label::CLAIMED, "false");
     // The pool's selector must match the Pod again.
     if let Some(template) = spec.template.as_mut().filter(|template| template.labels().is_true(label::CLAIMED)) {
-        let mut labels = template.labels().clone();
+        let mut labels = template.labels();
         labels.insert(label::CLAIMED, "false");
-        *template = template.with_metadata(&labels, template.annotations());
+        *template = template.with_metadata(&labels, &template.annotations());
     }
     metadata.annotations.retain(|key| !listed(&added.annotations, key) && !CLAIM_ANNOTATIONS.contains(&key));
 }

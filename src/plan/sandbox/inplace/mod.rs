@@ -55,7 +55,7 @@ impl Work<'_, '_> {
         }
 
         // The intent goes first, in one write. A resize follows from it, so a failure between the two loses nothing.
-        let (mut labels, mut annotations) = (template.labels().clone(), template.annotations().clone());
+        let (mut labels, mut annotations) = (template.labels(), template.annotations());
         labels.merge([
             (label::CREATED_BY, label::CREATED_BY_SANDBOX),
             (label::POD_TEMPLATE_HASH, self.revision.as_str()),

@@ -1,6 +1,7 @@
 //! The annotation that tells when a change of image has reached a Pod's containers.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +28,7 @@ pub(super) struct State {
 #[serde(default)]
 struct Before {
     #[serde(rename = "imageID", skip_serializing_if = "str::is_empty")]
-    image_id: Box<str>,
+    image_id: Arc<str>,
     #[serde(rename = "restartCount")]
     restart_count: Option<i32>,
 }

@@ -259,3 +259,15 @@ fn ordinary_pods_wait_for_many_urgent_ones_but_only_so_long() {
     scene.wait(1);
     assert!(scene.pod().is_some());
 }
+
+#[test]
+fn a_plan_says_when_it_rests_on_an_answer_that_may_be_outdated() {
+    let mut scene = Scene::new(json!({}));
+    let recalls = |scene: &Scene| scene.plan::<super::super::SandboxPlanner>(NAME, &mut ()).recalls;
+    while scene.pod().is_none() {
+        scene.advance();
+    }
+    assert!(!recalls(&scene));
+    scene.remove(Kind::Pod, NAME);
+    assert!(recalls(&scene));
+}
