@@ -68,7 +68,13 @@ impl<'w> Work<'_, 'w> {
         if self.wants_recycling() {
             return self.begin_recycling();
         }
-        let Some(pod) = self.locate_pod()?.filter(|pod| !pod.metadata.is_deleting()) else {
+        let Some(located) = self.locate_pod() else {
+            // An edit that showed as observed would never be acted on.
+            self.status.observed_generation = self.sandbox.status.observed_generation;
+            self.status.update_revision.clone_from(&self.sandbox.status.update_revision);
+            return None;
+        };
+        let Some(pod) = located.filter(|pod| !pod.metadata.is_deleting()) else {
             // Another controller may have deleted it for one of these, and stopped before it stored the phase.
             return if self.upgrade_is_due() {
                 self.begin_upgrade(Reason::UpgradePod)

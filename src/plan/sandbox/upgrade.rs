@@ -144,7 +144,10 @@ impl<'w> Work<'_, 'w> {
             return None;
         }
         // A Pod that has ended never runs again, so an op that comes to repair it needs another.
-        if !pod.runs(&self.revision) || (pod.has_ended() && (self.has_new_lock() || self.is_known(pod))) {
+        let died_new = self.status.conditions.is_false(ConditionType::RuntimeInitialized)
+            && self.standing_failure(&REPLACE).is_some();
+        let is_old = self.is_known(pod) && !died_new;
+        if !pod.runs(&self.revision) || (pod.has_ended() && (self.has_new_lock() || is_old)) {
             stored?;
             let checked = self.preflight();
             self.unless_blocked(&REPLACE, checked)?;
@@ -159,8 +162,7 @@ impl<'w> Work<'_, 'w> {
             self.report_unscheduled(pod);
             return self.fail(&REPLACE, Severity::Recoverable, &pod.start_failure()?);
         }
-        // Without a hook the success follows in the same write, and one Event tells of both.
-        if !self.is_known(pod) && self.sandbox.hook(Stage::PostUpgrade).is_some() {
+        if !self.is_known(pod) {
             self.draft.normal(EventReason::UpgradePodReplaced, "The new pod is ready");
         }
         self.adopt_pod(pod);
@@ -173,7 +175,15 @@ impl<'w> Work<'_, 'w> {
     }
 
     fn post_upgrade(&mut self) -> Option<()> {
-        match self.live_pod().filter(|pod| self.is_known(pod) && pod.runs(&self.revision) && !pod.has_ended()) {
+        let standing = self.standing_failure(&POST);
+        // Only an edit or a new op since the failure asks for another Pod, and the hook once more.
+        let mended = self.sandbox.upgrade_step() == Some(&Reason::PostUpgradeFailed) && standing.is_none();
+        match self.live_pod().filter(|pod| self.is_known(pod) && pod.runs(&self.revision)) {
+            Some(pod) if pod.has_ended() && mended => self.replace_pod(),
+            Some(pod) if pod.has_ended() => {
+                standing.is_none_or(|failure| !failure.terminal).then_some(())?;
+                self.fail(&POST, Severity::Terminal, &pod.start_failure()?)
+            }
             // A hook may itself restart what the probe asks, and must not be run again for that.
             Some(pod) if pod.is_ready() || self.sandbox.hook(Stage::PostUpgrade).is_some() => self.finish_upgrade(pod),
             _ => self.replace_pod(),

@@ -8,11 +8,11 @@ use super::*;
 #[tokio::test]
 async fn an_upgrade_makes_only_the_writes_that_it_needs_and_the_metrics_count_what_happened() {
     let cluster = Cluster::builder().audit().start().await;
-    one_sandbox_costs_seven_writes_and_four_events_and_then_none(&cluster).await;
+    one_sandbox_costs_seven_writes_and_five_events_and_then_none(&cluster).await;
     windows_waits_and_phases_are_counted(&cluster).await;
 }
 
-async fn one_sandbox_costs_seven_writes_and_four_events_and_then_none(cluster: &Cluster) {
+async fn one_sandbox_costs_seven_writes_and_five_events_and_then_none(cluster: &Cluster) {
     let ns = cluster.namespace().await;
     run_app(&ns, "web", 1).await;
     ns.wait_for_event("web-0", "SandboxRunning").await;
@@ -27,8 +27,8 @@ async fn one_sandbox_costs_seven_writes_and_four_events_and_then_none(cluster: &
         ("patch sandboxes/status", 3),
         ("delete pods", 1),
         ("create pods", 1),
-        // The op's start of the Sandbox, the Sandbox's two phases and its success; then the op's two phases.
-        ("create events", 4 + 2),
+        // The op's start of the Sandbox, the Sandbox's two phases, its new Pod and its success; then the op's two phases.
+        ("create events", 5 + 2),
         // Once for the op: the dry run and the finalizer.
         ("create podtemplates", 1),
         ("patch sandboxupdateops", 1),

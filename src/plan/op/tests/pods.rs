@@ -135,3 +135,27 @@ fn taking_the_policy_away_spares_a_pod_that_is_still_there() {
         assert_eq!((fleet.sandbox("a").is_ready(), fleet.pod("a")), (true, pod));
     }
 }
+
+#[test]
+fn a_new_pod_that_dies_is_replaced_only_for_a_new_op() {
+    for post in ["fail", "unreachable"] {
+        let mut fleet = Rollout::of(&["a"]);
+        fleet.start("roll", "app:2", &[hooks("", post)]);
+        fleet.edit(Kind::Pod, "a", json!({"status": {"phase": "Failed"}}));
+        fleet.wait(3600);
+        assert_eq!((fleet.tally("roll").0, fleet.tries("create the Pod")), (OpPhase::Failed, 1), "{post}");
+        fleet.start("repair", "app:2", &[hooks("", "load")]);
+        assert_eq!((fleet.tally("repair").0, fleet.tries("create the Pod")), (OpPhase::Completed, 2), "{post}");
+    }
+}
+
+#[test]
+fn an_edit_is_not_forgotten_while_the_pod_cannot_be_looked_up() {
+    let mut fleet = Rollout::of(&["a"]);
+    fleet.remove(Kind::Pod, "a");
+    fleet.refused = Some("read Pod a");
+    fleet.edit(Kind::Sandbox, "a", recreate("app:2"));
+    fleet.refused = None;
+    fleet.wait(1);
+    assert!(fleet.sandbox("a").is_ready() && fleet.image("a") == "app:2");
+}
