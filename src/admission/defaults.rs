@@ -22,7 +22,11 @@ pub fn defaults(kind: Kind, sent: &Value, stored: Option<&Value>, policy: &Polic
             pod.insert("automountServiceAccountToken".into(), false.into());
         }
     }
-    if is_edited("volumeClaimTemplates") {
+    let claims = |spec: &Value| {
+        let claims = spec["volumeClaimTemplates"].as_array()?.iter();
+        Some(Vec::from_iter(claims.map(|claim| canonical_json(Root::VolumeClaim, claim).ok())))
+    };
+    if is_edited("volumeClaimTemplates") && stored.is_none_or(|stored| claims(stored) != claims(sent)) {
         spec["volumeClaimTemplates"].as_array_mut().into_iter().flatten().for_each(default_volume_claim);
     }
     if kind == Kind::Set {

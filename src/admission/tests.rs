@@ -184,6 +184,10 @@ fn defaults_leave_alone_what_an_update_does_not_touch() {
     assert_eq!(scaled["template"], sparse["template"]);
     let respelled = with(sparse.clone(), json!({"template": {"metadata": {}}}));
     assert_eq!(defaults(Kind::Set, &respelled, Some(&sparse), &policy)["template"], respelled["template"]);
+    let claims = |claim| with(sparse.clone(), json!({"volumeClaimTemplates": [claim]}));
+    let (stored, sent) = (claims(json!({"spec": {}})), claims(json!({"spec": {}, "status": {}})));
+    let respelled = defaults(Kind::Set, &sent, Some(&stored), &policy);
+    assert_eq!(respelled["volumeClaimTemplates"], sent["volumeClaimTemplates"]);
 }
 
 fn locked() -> Value {
