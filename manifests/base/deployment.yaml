@@ -43,6 +43,8 @@ spec:
             - --metrics-bind-address=:8443
             - --shutdown-delay=5s
             - --log-format=json
+            # Otherwise whoever can annotate a Sandbox chooses where its token and volume secrets are sent.
+            - --allow-runtime-url-annotations=false
           env:
             - name: POD_NAMESPACE
               valueFrom:

@@ -123,7 +123,7 @@ pub struct ControllerFlags {
     #[arg(long, value_name = "TRANSPORT", default_value = "auto")]
     pub hook_transport: HookTransport,
     /// Let a Sandbox's annotation name its runtime's URL. Whoever can annotate a Sandbox can then aim calls anywhere
-    #[arg(long, default_value = "false")]
+    #[arg(long, default_value = "true")]
     pub allow_runtime_url_annotations: bool,
     /// A folder with ca.crt, and optionally client.crt and client.key, for TLS to the agent runtime
     #[arg(long, value_name = "FOLDER")]

@@ -12,11 +12,14 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::DefaultBodyLimit;
+use axum::body::{Body, HttpBody};
 use axum::extract::rejection::BytesRejection;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
+use tokio::sync::Semaphore;
 
 use self::envelope::{Answer, Operation, Request, Review};
 use crate::admission::Policy;
@@ -48,6 +51,16 @@ const WEBHOOKS: [(&str, Webhook); 8] = [
     ("/validate-pod-delete", Webhook::PodRemoval),
 ];
 
+/// Reviews larger than this, or of unknown size, take turns, so that many connections cannot fill the memory.
+pub const LARGE_REVIEW_BYTES: usize = 64 << 10;
+pub const LARGE_REVIEWS_AT_ONCE: usize = 4;
+
+async fn wait_for_room(State(room): State<Arc<Semaphore>>, request: http::Request<Body>, next: Next) -> Response {
+    let is_small = request.body().size_hint().upper().is_some_and(|size| size <= LARGE_REVIEW_BYTES as u64);
+    let _turn = if is_small { None } else { room.acquire().await.ok() };
+    next.run(request).await
+}
+
 pub struct Reviewer {
     pub cluster: Cluster,
     pub policy: Policy,
@@ -62,7 +75,8 @@ impl Reviewer {
             let reviewer = reviewer.clone();
             routes.route(path, post(async move |body| reviewer.respond(path, webhook, body).await))
         });
-        routes.layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+        let room = Arc::new(Semaphore::new(LARGE_REVIEWS_AT_ONCE));
+        routes.layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES)).layer(from_fn_with_state(room, wait_for_room))
     }
 
     async fn respond(&self, path: &'static str, webhook: Webhook, body: Result<Bytes, BytesRejection>) -> Response {

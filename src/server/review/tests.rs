@@ -197,3 +197,21 @@ proptest! {
         });
     }
 }
+
+#[tokio::test]
+async fn large_reviews_take_turns_and_small_ones_pass_them() {
+    use futures::FutureExt;
+
+    let (router, path) = (router(), "/validate-sandboxclaim");
+    let endless = || Body::from_stream(futures::stream::pending::<Result<Bytes, Infallible>>());
+    let upload = || router.clone().oneshot(http::Request::post(path).body(endless()).unwrap()).boxed();
+    let mut uploads: Vec<_> = (0..LARGE_REVIEWS_AT_ONCE).map(|_| upload()).collect();
+    assert!(uploads.iter_mut().all(|upload| upload.now_or_never().is_none()));
+
+    let small = creating(json!({})).to_string();
+    let mut large = send(&router, path, " ".repeat(LARGE_REVIEW_BYTES) + &small).boxed();
+    assert!((&mut large).now_or_never().is_none());
+    assert_eq!(send(&router, path, small).await.0, 200);
+    uploads.pop();
+    assert_eq!(large.await.0, 200);
+}

@@ -7,6 +7,7 @@ use sandkeeper::api::{ConditionType, Reason, keys};
 use sandkeeper::cli::serve::environment::Environment;
 use sandkeeper::cli::serve::{Args, gates::GATES};
 use sandkeeper::server::listener::Limits;
+use sandkeeper::server::review::{LARGE_REVIEW_BYTES, LARGE_REVIEWS_AT_ONCE, MAX_REVIEW_BYTES};
 
 use crate::support::*;
 
@@ -126,7 +127,8 @@ fn the_documented_limits_are_the_real_ones() {
     let Limits { connections, handshake, request, idle, header_bytes } = Limits::DEFAULT;
     let rows = rows("Limits");
     for (limit, value) in [
-        ("Body of a review", format!("{} MiB", sandkeeper::server::review::MAX_REVIEW_BYTES >> 20)),
+        ("Body of a review", format!("{} MiB", MAX_REVIEW_BYTES >> 20)),
+        ("Large reviews at once", format!("{LARGE_REVIEWS_AT_ONCE}, each over {} KiB", LARGE_REVIEW_BYTES >> 10)),
         ("Headers of a request", format!("{} KiB", header_bytes >> 10)),
         ("Connections to a port", connections.to_string()),
         ("TLS handshake", format!("{} s", handshake.as_secs())),
