@@ -75,7 +75,7 @@ async fn the_charts_values_reach_their_objects() {
         (DEPLOYMENT, "/spec/template/metadata/labels/team", json!("a")),
         (DEPLOYMENT, "/spec/template/spec/nodeSelector", json!({"pool": "infra"})),
         (DEPLOYMENT, "/spec/template/spec/containers/0/image", json!("example.com/sk:7")),
-        (DEPLOYMENT, "/spec/template/spec/containers/0/args/6", json!("--log-level=debug")),
+        (DEPLOYMENT, "/spec/template/spec/containers/0/args/7", json!("--log-level=debug")),
         ("NetworkPolicy/sandkeeper", "/spec/ingress/0/from", json!([{"ipBlock": {"cidr": "10.0.0.0/24"}}])),
         ("PrometheusRule/sandkeeper", "/metadata/labels", json!({"release": "p"})),
         (
