@@ -22,6 +22,13 @@ pub struct Load {
     pub latency: Duration,
 }
 
+impl Load {
+    /// Whether the API server has enough of our work to go on with.
+    pub fn is_busy(&self) -> bool {
+        self.requests >= 6
+    }
+}
+
 pub(super) struct Gate(Arc<Mutex<State>>);
 
 /// One request's place. Dropping it lets the next one in.

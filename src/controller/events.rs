@@ -18,6 +18,7 @@ use crate::plan::{Event, Signal};
 
 const CAPACITY: usize = 4096;
 const BATCH: usize = 12;
+const TRICKLE: Duration = Duration::from_millis(100);
 /// A step that keeps failing warns once in this long, not at every retry.
 const QUIET: Duration = Duration::from_secs(600);
 
@@ -63,6 +64,11 @@ impl Events {
         full && state.normal.pop_front().or_else(|| state.warnings.pop_front()).is_some()
     }
 
+    fn has_room(&self) -> bool {
+        let state = lock(&self.state);
+        state.warnings.len() + state.normal.len() < CAPACITY / 2
+    }
+
     fn pop(&self) -> Option<Queued> {
         let mut state = lock(&self.state);
         state.warnings.pop_front().or_else(|| state.normal.pop_front())
@@ -96,6 +102,10 @@ fn component(controller: Kind) -> &'static str {
 pub(super) async fn send(shared: Arc<Shared>) {
     loop {
         shared.cluster.give_way().await;
+        // Beside a rollout they would take a tenth of the API server, so they trickle while the queue has room.
+        if shared.cluster.load().is_busy() && shared.events.has_room() {
+            tokio::time::sleep(TRICKLE).await;
+        }
         let most = if shared.cluster.load().requests == 0 { BATCH } else { 1 };
         let batch: Vec<_> = std::iter::from_fn(|| shared.events.pop()).take(most).collect();
         if batch.is_empty() {

@@ -9,10 +9,8 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::runtime::{Builder, Handle};
 
-use crate::client::Cluster;
+use crate::client::{Cluster, Load};
 
-/// With this many requests under way, the API server has work while we are away.
-const BUSY: usize = 6;
 /// A reply waits for at most this fraction of the time that it took.
 const SHARE: u32 = 5;
 const LONGEST: Duration = Duration::from_millis(10);
@@ -32,7 +30,7 @@ impl Pace {
     }
 
     fn idle(&self) {
-        if let Some(load) = self.0.get().map(Cluster::load).filter(|load| load.requests >= BUSY) {
+        if let Some(load) = self.0.get().map(Cluster::load).filter(Load::is_busy) {
             std::thread::sleep((load.latency / SHARE).min(LONGEST));
         }
     }
