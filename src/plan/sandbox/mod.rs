@@ -97,6 +97,7 @@ impl<'w> Work<'_, 'w> {
             }
         };
         self.track_outdated_pod();
+        self.skip_brief_pending();
         self.announce_phase();
         Some(())
     }

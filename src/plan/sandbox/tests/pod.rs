@@ -271,3 +271,20 @@ fn a_plan_says_when_it_rests_on_an_answer_that_may_be_outdated() {
     scene.remove(Kind::Pod, NAME);
     assert!(recalls(&scene));
 }
+
+#[test]
+fn a_member_shows_as_pending_only_if_its_pod_is_slow_or_in_trouble() {
+    let pool = json!({"apiVersion": API_VERSION, "kind": "SandboxSet", "name": "pool", "uid": "p", "controller": true});
+    let member = || {
+        let mut scene = Scene::new(json!({"metadata": {"ownerReferences": [pool]}}));
+        scene.settle();
+        scene
+    };
+    let (mut quick, mut slow, mut failing) = (member(), member(), member());
+    quick.start_pod();
+    assert_eq!((quick.phase(), quick.statuses.len()), ("Running", 1));
+    assert_eq!((slow.phase(), slow.wake()), ("", Some(slow.in_seconds(2))));
+    slow.wait(2);
+    failing.block_pod("Pending", "ErrImagePull");
+    assert_eq!([slow.phase(), failing.phase()], ["Pending"; 2]);
+}
