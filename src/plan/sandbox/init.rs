@@ -16,7 +16,8 @@ impl Work<'_, '_> {
 
     /// Returns once there is nothing to replay. Until then `Ready` is false: a fresh runtime accepts any token.
     pub(super) fn initialise(&mut self, pod: &Pod) -> Option<()> {
-        if !self.status.conditions.is_false(ConditionType::RuntimeInitialized) {
+        let is_expected = self.status.conditions.is_false(ConditionType::RuntimeInitialized);
+        if !is_expected {
             if !self.runtime_restarted(pod) {
                 return Some(());
             }
@@ -26,7 +27,8 @@ impl Work<'_, '_> {
             self.sync_ready(pod);
         }
         self.lower_ready();
-        (pod.is_ready() && !self.sandbox.is_ready()).then_some(())?;
+        // A restart is stored first: the record that ends the replay also hides that there was one.
+        (is_expected && pod.is_ready() && !self.sandbox.is_ready()).then_some(())?;
         match self.replay(pod) {
             Ok(called) => {
                 let message = "Runtime initialization completed";

@@ -126,3 +126,12 @@ fn tls_is_advertised_before_a_first_or_an_upgraded_pod_but_not_on_resume() {
     scene.stop_pod();
     assert_eq!(port(&scene).as_deref(), Some("49984"));
 }
+
+#[test]
+fn a_restart_shows_as_initialised_also_when_the_crash_was_seen_first() {
+    let mut scene = Scene::running(token());
+    scene.block_pod("Running", "CrashLoopBackOff");
+    scene.run_container(1);
+    scene.assert_says(Type::RuntimeInitialized, Reason::Succeeded, "completed");
+    assert_eq!((calls(&scene).len(), scene.sandbox().is_ready()), (1, true));
+}
